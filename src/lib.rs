@@ -1,0 +1,5 @@
+//! GPU notebooks for JupyterHub on batch clusters. `docs/architecture.md` is the map.
+
+pub mod profile;
+pub mod text;
+pub mod toml_file;
