@@ -1,0 +1,114 @@
+//! What the launcher and the service say to each other, as JSON over one WebSocket.
+//!
+//! Both sides send their present state rather than changes, and repeat it after reconnecting,
+//! so a lost message loses nothing.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub const PROTOCOL: u32 = 1;
+pub const LINK_PATH: &str = "/launcher/link";
+
+/// The service pings at this interval; either side hangs up after three silent ones.
+pub const HEARTBEAT: Duration = Duration::from_secs(15);
+
+/// Starts the line with which the set-up says why it failed.
+pub const FAILURE_PREFIX: &str = "gpuspawner: error: ";
+
+/// The folder, in a user's home, for private files of that user's jobs.
+pub const USER_FOLDER: &str = ".gpuspawner";
+
+/// The launcher's exit code at the time limit, for a service that was away to hear it.
+pub const EXIT_TIME_LIMIT: i32 = 124;
+
+/// Where the launcher leaves what it could not tell the service, relative to the home.
+pub fn fallback_log(spawn: &str) -> String {
+    format!("{USER_FOLDER}/{spawn}.log")
+}
+
+/// All that a job carries. It is good for one spawn, until that ends.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Ticket {
+    pub url: String,
+    pub credential: String,
+    /// The only certificate that the launcher accepts, in PEM.
+    pub certificate: String,
+}
+
+/// The query string of the connection.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Hello {
+    pub protocol: u32,
+    pub spawn: String,
+    /// Random, so that a reconnecting launcher can be told from a second one.
+    pub instance: String,
+    pub job: String,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Run(Box<Run>),
+    /// Seconds from the job's start. An admin may extend a running job.
+    TimeLimit(u64),
+    Stop,
+    /// The end has been recorded, so the launcher may go.
+    Goodbye,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Run {
+    /// Goes up when a new request takes the job over, which restarts the child.
+    pub number: u32,
+    pub setup: String,
+    pub command: Vec<String>,
+    /// Whether the set-up's `PATH` is searched before the launcher's own folder.
+    pub prefer_path: bool,
+    pub env: BTreeMap<String, String>,
+    pub listen: std::net::IpAddr,
+    pub ports: Option<(u16, u16)>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Report {
+    Output(String),
+    Status(Status),
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Starting,
+    Ready {
+        run: u32,
+        port: u16,
+    },
+    /// The child has been asked to end.
+    Ending(Cause),
+    /// No process is left.
+    Ended(Cause),
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Stopped,
+    TimeLimit,
+    /// The launcher got this signal; only the scheduler knows why.
+    Signalled(String),
+    /// The child died of this signal.
+    Killed {
+        signal: String,
+        exit_code: i32,
+    },
+    Exited {
+        exit_code: i32,
+    },
+    Failed {
+        message: String,
+        exit_code: Option<i32>,
+    },
+}
