@@ -1,7 +1,10 @@
 //! GPU notebooks for JupyterHub on batch clusters. `docs/architecture.md` is the map.
 
+pub mod config;
 pub mod job;
+pub mod processes;
 pub mod profile;
+pub mod scheduler;
 pub mod text;
 pub mod toml_file;
 pub mod wire;

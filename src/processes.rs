@@ -1,0 +1,61 @@
+//! The machine's processes and programs.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use nix::unistd::{AccessFlags, Pid, access};
+
+pub struct Process {
+    pub pid: Pid,
+    pub parent: Pid,
+    pub session: Pid,
+}
+
+/// Every process that is not a zombie.
+pub fn all() -> std::io::Result<Vec<Process>> {
+    let entries = fs::read_dir("/proc")?.flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    Ok(pids.filter_map(|pid| read(Pid::from_raw(pid))).collect())
+}
+
+fn read(pid: Pid) -> Option<Process> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    // The name comes in brackets and may hold anything.
+    let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').take(4).collect();
+    let [state, parent, _group, session] = fields[..] else { return None };
+    let parse = |field: &str| field.parse().ok().map(Pid::from_raw);
+    (state != "Z").then_some(Process { pid, parent: parse(parent)?, session: parse(session)? })
+}
+
+pub fn descendants(root: Pid) -> Vec<Pid> {
+    let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
+    for process in all().unwrap_or_default() {
+        children.entry(process.parent).or_default().push(process.pid);
+    }
+    let mut found = children.remove(&root).unwrap_or_default();
+    let mut next = 0;
+    while let Some(pid) = found.get(next) {
+        found.extend(children.remove(pid).unwrap_or_default());
+        next += 1;
+    }
+    found
+}
+
+/// Remembered, because an upgrade in place makes the kernel call the file deleted.
+pub fn own_binary() -> &'static Path {
+    static PATH: LazyLock<PathBuf> =
+        LazyLock::new(|| std::env::current_exe().unwrap_or_else(|_| "gpuspawner".into()));
+    &PATH
+}
+
+/// Looks for a bare name in `folders`; anything else stands for itself.
+pub fn find_program(name: &Path, folders: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
+    let runs = |path: &PathBuf| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
+    if name.components().count() > 1 {
+        return Some(name.to_owned()).filter(runs);
+    }
+    folders.into_iter().filter(|folder| folder.is_absolute()).map(|f| f.join(name)).find(runs)
+}

@@ -1,0 +1,76 @@
+//! Unix accounts, and which of them may have a notebook.
+
+use std::ffi::CString;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use nix::unistd::{self, Uid, User};
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum AccountError {
+    #[error("There is no Unix account called {0}.")]
+    Unknown(String),
+    #[error("{0} is a system account, and cannot have a notebook.")]
+    System(String),
+    #[error("The user directory did not answer about {0}: {1}.")]
+    DirectoryDown(String, String),
+    #[error("This service runs notebooks under its own account only, and that is not {0}.")]
+    OutOfReach(String),
+}
+
+static FIRST_ORDINARY_UID: LazyLock<u32> = LazyLock::new(|| {
+    let definitions = std::fs::read_to_string("/etc/login.defs").unwrap_or_default();
+    let stated = definitions.lines().find_map(|l| l.strip_prefix("UID_MIN")?.trim().parse().ok());
+    stated.unwrap_or(1000).max(1)
+});
+
+/// Whether `name` can be put in a directive or an argument list as it is.
+pub fn is_user_name(name: &str) -> bool {
+    name.len() <= 64
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-@".contains(c))
+        // Schedulers and sudo would read a number as a uid.
+        && !name.chars().all(|c| c.is_ascii_digit())
+}
+
+pub fn is_system_uid(uid: u32) -> bool {
+    const NOBODY: [u32; 4] = [65534, 65535, u32::MAX - 1, u32::MAX];
+    uid < *FIRST_ORDINARY_UID || NOBODY.contains(&uid)
+}
+
+pub fn find(name: &str) -> Result<User, AccountError> {
+    match User::from_name(name) {
+        // Some directories ignore case, which would give one account many names.
+        Ok(Some(user)) if user.name == name => Ok(user),
+        Ok(_) => Err(AccountError::Unknown(name.to_owned())),
+        Err(errno) => Err(AccountError::DirectoryDown(name.to_owned(), errno.desc().to_owned())),
+    }
+}
+
+pub fn find_ordinary(name: &str) -> Result<User, AccountError> {
+    let user = find(name)?;
+    if is_system_uid(user.uid.as_raw()) {
+        return Err(AccountError::System(name.to_owned()));
+    }
+    Ok(user)
+}
+
+/// For root only, and for good.
+pub fn become_user(user: &User) -> anyhow::Result<()> {
+    unistd::initgroups(&CString::new(user.name.as_str())?, user.gid)?;
+    unistd::setgid(user.gid)?;
+    Ok(unistd::setuid(user.uid)?)
+}
+
+/// Files that root made in the service's folder would be closed to the service.
+pub fn become_owner_of(folder: &Path) -> anyhow::Result<()> {
+    if Uid::current().is_root()
+        && let Ok(metadata) = folder.metadata()
+        && let Some(owner) =
+            User::from_uid(metadata.uid().into())?.filter(|user| !user.uid.is_root())
+    {
+        become_user(&owner)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,43 @@
+//! What GPUs a cluster has, and how many of them a job could get.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub name: String,
+    pub queues: Vec<String>,
+    pub features: Vec<String>,
+    pub taking_jobs: bool,
+    pub cards: Vec<Cards>,
+}
+
+/// A node's GPUs of one kind.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Cards {
+    pub kind: Option<String>,
+    pub total: u32,
+    pub free: u32,
+}
+
+/// GPUs on the nodes that a profile can land on and that are taking jobs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, ToSchema)]
+pub struct Availability {
+    pub free: u32,
+    pub total: u32,
+}
+
+impl Availability {
+    pub fn count(nodes: &[Node], fits: impl Fn(&Node, &Cards) -> Option<bool>) -> Option<Self> {
+        let mut sum = Self::default();
+        for node in nodes.iter().filter(|node| node.taking_jobs) {
+            for cards in &node.cards {
+                if fits(node, cards)? {
+                    sum.free = sum.free.saturating_add(cards.free);
+                    sum.total = sum.total.saturating_add(cards.total);
+                }
+            }
+        }
+        Some(sum)
+    }
+}

@@ -1,0 +1,187 @@
+//! One small trait for every scheduler, and the clusters that use it.
+
+pub mod account;
+mod capacity;
+mod cluster;
+mod local;
+pub mod run;
+mod script;
+mod settings;
+mod slurm;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use capacity::{Availability, Cards, Node};
+pub use cluster::{Cluster, Clusters};
+pub use settings::{Kind, Settings};
+
+use crate::job::Job;
+use crate::profile::Span;
+use crate::toml_file::Mistake;
+use crate::wire::Ticket;
+use account::AccountError;
+
+#[async_trait]
+pub trait Scheduler: Send + Sync {
+    /// Names each setting that this scheduler cannot honour.
+    fn check(&self, job: &Job) -> Vec<Mistake>;
+
+    /// Whether jobs may run as this user. May block on the user directory.
+    fn admit(&self, user: &str) -> Result<(), AccountError>;
+
+    /// Exactly what `submit` hands over.
+    fn render(&self, submission: &Submission) -> Result<String, String>;
+
+    /// Returns the job's id.
+    async fn submit(&self, submission: &Submission) -> Result<String, SubmitError>;
+
+    /// Every tagged job that the service can see, in one query.
+    async fn list(&self) -> Result<Vec<Listed>, Unavailable>;
+
+    /// A closer look at jobs that `list` left out, most pressing first. It may skip some.
+    async fn look_up(&self, missing: &[JobRef]) -> Result<Findings, Unavailable>;
+
+    /// Must leave alone a job that has the id but not the tag.
+    async fn cancel(&self, job: &JobRef) -> Result<(), Unavailable>;
+
+    /// `None` where the scheduler has no nodes to tell of.
+    async fn nodes(&self) -> Result<Option<Vec<Node>>, Unavailable>;
+
+    /// Whether the job could be given these cards; `None` if that cannot be told.
+    fn fits(&self, job: &Job, node: &Node, cards: &Cards) -> Option<bool>;
+
+    /// Drops what cannot be had here, and says so. Only a stand-in for a cluster may.
+    fn scale_down(&self, _job: &mut Job) -> Option<&'static str> {
+        None
+    }
+}
+
+pub struct Submission<'a> {
+    pub spawn: &'a str,
+    pub job: &'a Job,
+    pub ticket: &'a Ticket,
+}
+
+const TAG_PREFIX: &str = "gpuspawner-";
+pub const SPAWN_ID_LENGTH: usize = 16;
+const TAG_LENGTH: usize = TAG_PREFIX.len() + SPAWN_ID_LENGTH;
+
+/// The job's name, by which it is found when its id is lost or reused.
+pub fn tag(spawn: &str) -> String {
+    format!("{TAG_PREFIX}{spawn}")
+}
+
+fn spawn_of(tag: &str) -> Option<&str> {
+    let spawn = tag.strip_prefix(TAG_PREFIX)?;
+    (tag.len() == TAG_LENGTH && spawn.bytes().all(|b| b.is_ascii_hexdigit())).then_some(spawn)
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobRef {
+    pub spawn: String,
+    pub owner: String,
+    pub id: Option<String>,
+    /// Someone is waiting for the answer.
+    pub urgent: bool,
+}
+
+/// What the scheduler says about a job, as opposed to what we believe about its spawn.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listed {
+    pub spawn: String,
+    pub owner: String,
+    pub id: String,
+    pub status: JobStatus,
+    pub node: Option<String>,
+    /// How to reach `node`.
+    pub address: Option<String>,
+    pub time_limit: Option<Span>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum JobStatus {
+    /// With the reason for the wait, in plain words.
+    Pending(Option<String>),
+    Running,
+    /// On its way out, for a reason that the scheduler has not given yet.
+    Finishing,
+    /// Still in the queue, but it will never run, or never again.
+    Stuck(Verdict),
+    Ended(Verdict),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    pub reason: Reason,
+    /// The scheduler's own words.
+    pub detail: Option<String>,
+    pub exit_code: Option<i32>,
+}
+
+impl Verdict {
+    pub fn new(reason: Reason) -> Self {
+        Self { reason, detail: None, exit_code: None }
+    }
+
+    pub fn because(reason: Reason, detail: impl Into<String>) -> Self {
+        Self { detail: Some(detail.into()), ..Self::new(reason) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Stopped,
+    Exited,
+    Failed,
+    Rejected,
+    Cancelled,
+    TimeLimit,
+    OutOfMemory,
+    Preempted,
+    NodeFailure,
+    Idle,
+    Abandoned,
+}
+
+#[derive(Debug, Default)]
+pub struct Findings {
+    pub jobs: Vec<Listed>,
+    /// The spawns for which `jobs` is complete: one without a job there has none.
+    pub searched: Vec<String>,
+}
+
+impl Findings {
+    pub fn complete(missing: &[JobRef], jobs: Vec<Listed>) -> Self {
+        Self { jobs, searched: missing.iter().map(|job| job.spawn.clone()).collect() }
+    }
+}
+
+/// No good answer was had, so nothing is known.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(pub String);
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum SubmitError {
+    /// There is no job, and asking again will not help.
+    #[error("{0}")]
+    Rejected(String),
+    /// There is no job, for now.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The reply was lost: there may be a job.
+    #[error("{0}")]
+    OutcomeUnknown(String),
+    /// A failure in words we do not know, as from a site's wrapper: rejected, unless a job shows.
+    #[error("{0}")]
+    Unrecognised(String),
+}
+
+/// A mistake for each of the given keys that is set.
+fn unsupported(scheduler: &str, keys: &[(&str, bool)]) -> Vec<Mistake> {
+    let set = keys.iter().filter(|(_, is_set)| *is_set);
+    set.map(|(key, _)| Mistake::new(*key, format!("{scheduler} cannot honour this key"))).collect()
+}

@@ -1,0 +1,130 @@
+//! Running a scheduler's commands: as the service or as a user, always under a time limit.
+
+mod identity;
+mod process;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use identity::serve_errand;
+
+use super::{Settings, SubmitError, Unavailable};
+use crate::text::one_line;
+
+/// Slurm's commands take up to 20 s to say that the controller is down.
+const TIME_LIMIT_SECONDS: u64 = 30;
+
+/// One command. It travels as JSON on standard input, so none of it shows in a process list.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct Errand {
+    /// `None` for the account that the service has.
+    user: Option<String>,
+    program: PathBuf,
+    arguments: Vec<String>,
+    input: String,
+    env: BTreeMap<String, String>,
+    /// Variables to take from the service's environment, which tell where the cluster is.
+    inherit: Vec<String>,
+    /// Leave it running, and reply with its pid.
+    detach: bool,
+    seconds: u64,
+}
+
+impl Errand {
+    pub fn new<S: Into<String>>(program: &str, arguments: impl IntoIterator<Item = S>) -> Self {
+        Self {
+            program: program.into(),
+            arguments: arguments.into_iter().map(Into::into).collect(),
+            seconds: TIME_LIMIT_SECONDS,
+            ..Self::default()
+        }
+    }
+
+    pub fn user(self, user: &str) -> Self {
+        Self { user: Some(user.to_owned()), ..self }
+    }
+
+    pub fn input(self, input: String) -> Self {
+        Self { input, ..self }
+    }
+
+    pub fn detached(self) -> Self {
+        Self { detach: true, ..self }
+    }
+
+    fn name(&self) -> String {
+        self.program.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Output {
+    pub name: String,
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    /// What the command had to say, as one line.
+    pub fn words(&self) -> String {
+        let said = [&self.stderr, &self.stdout].into_iter().map(|text| one_line(text));
+        let mut said = said.filter(|line| !line.is_empty());
+        said.next().unwrap_or_else(|| format!("{} exited with code {}", self.name, self.code))
+    }
+
+    pub fn good(self) -> Result<String, Unavailable> {
+        if self.code == 0 { Ok(self.stdout) } else { Err(Unavailable(self.words())) }
+    }
+}
+
+#[derive(Debug, Deserialize, Serialize, thiserror::Error)]
+pub enum RunError {
+    /// It did not run, and will not until an admin acts.
+    #[error("{0}")]
+    Refused(String),
+    /// It did not run, for now.
+    #[error("{0}")]
+    Postponed(String),
+    /// It may have done its work.
+    #[error("{0}")]
+    Interrupted(String),
+}
+
+impl From<RunError> for Unavailable {
+    fn from(error: RunError) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl From<RunError> for SubmitError {
+    fn from(error: RunError) -> Self {
+        match error {
+            RunError::Refused(why) => Self::Rejected(why),
+            RunError::Postponed(why) => Self::Unavailable(why),
+            RunError::Interrupted(why) => Self::OutcomeUnknown(why),
+        }
+    }
+}
+
+pub struct Runner {
+    bin_dir: Option<PathBuf>,
+    inherit: &'static [&'static str],
+}
+
+impl Runner {
+    pub fn new(settings: &Settings, inherit: &'static [&'static str]) -> Self {
+        Self { bin_dir: settings.bin_dir.clone(), inherit }
+    }
+
+    pub async fn run(&self, mut errand: Errand) -> Result<Output, RunError> {
+        if let Some(bin_dir) = &self.bin_dir {
+            errand.program = bin_dir.join(&errand.program);
+        }
+        errand.inherit = self.inherit.iter().map(|name| (*name).to_owned()).collect();
+        tracing::debug!(program = errand.name(), user = errand.user, "running");
+        identity::perform(errand).await
+    }
+}

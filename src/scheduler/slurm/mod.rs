@@ -1,0 +1,209 @@
+//! Slurm, through its commands.
+
+mod jobs;
+mod nodes;
+mod request;
+mod states;
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use super::account::{self, AccountError};
+use super::run::{Errand, Output, Runner};
+use super::script::Script;
+use super::*;
+
+/// How many users one query may ask for where Slurm hides jobs, to bound the load.
+const MAX_OWNER_QUERIES: usize = 8;
+
+pub struct Slurm {
+    runner: Runner,
+    launcher: String,
+    addresses: Mutex<HashMap<String, String>>,
+    hides_jobs: AtomicBool,
+}
+
+impl Slurm {
+    pub fn new(settings: &Settings, launcher: &str) -> Self {
+        Self {
+            runner: Runner::new(settings, &["SLURM_CONF", "SLURM_CONF_SERVER"]),
+            launcher: launcher.to_owned(),
+            addresses: Mutex::default(),
+            hides_jobs: AtomicBool::new(false),
+        }
+    }
+
+    fn errand(&self, program: &str, arguments: &[&str]) -> Errand {
+        Errand::new(program, arguments.iter().copied())
+    }
+
+    async fn squeue(&self, owner: Option<&str>) -> Result<Vec<Listed>, Unavailable> {
+        // Not --json, which reports an empty queue while the controller is down.
+        let format = jobs::format();
+        let arguments = ["--all", "--states=all", "--Format", &format];
+        let errand = match owner {
+            Some(owner) => self.errand("squeue", &[&arguments[..], &["--me"]].concat()).user(owner),
+            None => self.errand("squeue", &arguments),
+        };
+        let mut jobs = jobs::parse(&self.runner.run(errand).await?.good()?)?;
+        self.add_addresses(&mut jobs).await;
+        Ok(jobs)
+    }
+
+    async fn add_addresses(&self, jobs: &mut [Listed]) {
+        let running = |job: &&mut Listed| job.status == JobStatus::Running;
+        let unseen = |node: &String| !self.addresses.lock().contains_key(node);
+        let any_unseen = jobs.iter_mut().filter(running).any(|job| job.node.iter().any(unseen));
+        let up_to_date = any_unseen && self.nodes().await.is_ok();
+        let mut addresses = self.addresses.lock();
+        for job in jobs.iter_mut().filter(running) {
+            let Some(node) = &job.node else { continue };
+            if up_to_date {
+                addresses.entry(node.clone()).or_insert_with(|| node.clone());
+            }
+            job.address = addresses.get(node).cloned();
+        }
+    }
+
+    /// Asked anew until it is so: taking a hidden job for gone would end its spawn.
+    async fn hides_jobs(&self) -> Result<bool, Unavailable> {
+        if !self.hides_jobs.load(Ordering::Relaxed) {
+            let config =
+                self.runner.run(self.errand("scontrol", &["show", "config"])).await?.good()?;
+            let private = config.lines().find_map(|line| line.strip_prefix("PrivateData"));
+            let private = private.ok_or(Unavailable("scontrol did not show PrivateData".into()))?;
+            self.hides_jobs.store(private.contains("jobs"), Ordering::Relaxed);
+        }
+        Ok(self.hides_jobs.load(Ordering::Relaxed))
+    }
+}
+
+#[async_trait]
+impl Scheduler for Slurm {
+    fn check(&self, job: &Job) -> Vec<Mistake> {
+        request::check(job)
+    }
+
+    fn admit(&self, user: &str) -> Result<(), AccountError> {
+        account::find_ordinary(user).map(drop)
+    }
+
+    fn render(&self, submission: &Submission) -> Result<String, String> {
+        let options = request::options(submission.job, &tag(submission.spawn));
+        let directives = options.iter().map(|option| format!("#SBATCH {option}")).collect();
+        Script { launcher: &self.launcher, directives, job_id: "$SLURM_JOB_ID" }.render(submission)
+    }
+
+    async fn submit(&self, submission: &Submission) -> Result<String, SubmitError> {
+        let script = self.render(submission).map_err(SubmitError::Rejected)?;
+        let errand = self.errand("sbatch", &[]).user(&submission.job.user).input(script);
+        job_id(&self.runner.run(errand).await?)
+    }
+
+    async fn list(&self) -> Result<Vec<Listed>, Unavailable> {
+        self.squeue(None).await
+    }
+
+    async fn look_up(&self, missing: &[JobRef]) -> Result<Findings, Unavailable> {
+        if !self.hides_jobs().await? {
+            return Ok(Findings::complete(missing, Vec::new()));
+        }
+        let urgent = missing.iter().filter(|job| job.urgent).take(MAX_OWNER_QUERIES);
+        let chosen = urgent.chain(missing.iter().find(|job| !job.urgent));
+        let mut owners: Vec<_> = chosen.map(|job| job.owner.as_str()).collect();
+        owners.sort_unstable();
+        owners.dedup();
+        let mut findings = Findings::default();
+        for owner in owners {
+            // One user whom sudo refuses must not keep the others unknown.
+            match self.squeue(Some(owner)).await {
+                Ok(jobs) => findings.jobs.extend(jobs),
+                Err(error) => {
+                    tracing::warn!(user = owner, %error, "cannot list a user's jobs");
+                    continue;
+                }
+            }
+            let theirs = missing.iter().filter(|job| job.owner == owner);
+            findings.searched.extend(theirs.map(|job| job.spawn.clone()));
+        }
+        Ok(findings)
+    }
+
+    async fn cancel(&self, job: &JobRef) -> Result<(), Unavailable> {
+        let (name, user) = (format!("--name={}", tag(&job.spawn)), format!("--user={}", job.owner));
+        let arguments: Vec<_> =
+            [&name, &user].into_iter().chain(&job.id).map(String::as_str).collect();
+        self.runner.run(self.errand("scancel", &arguments).user(&job.owner)).await?.good().map(drop)
+    }
+
+    async fn nodes(&self) -> Result<Option<Vec<Node>>, Unavailable> {
+        let errand = self.errand("sinfo", &["--all", "--Node", "--Format", nodes::FORMAT]);
+        let (nodes, addresses) = nodes::parse(&self.runner.run(errand).await?.good()?)?;
+        self.addresses.lock().extend(addresses);
+        Ok(Some(nodes))
+    }
+
+    fn fits(&self, job: &Job, node: &Node, cards: &Cards) -> Option<bool> {
+        nodes::fits(job, node, cards)
+    }
+}
+
+/// Reads the sentence, not `--parsable`'s bare number, which a wrapper's chatter could mimic.
+fn job_id(output: &Output) -> Result<String, SubmitError> {
+    let announced = output.stdout.rsplit_once("Submitted batch job ");
+    let id = announced.and_then(|(_, rest)| rest.split_whitespace().next());
+    match id.filter(|id| id.parse::<u32>().is_ok()) {
+        Some(id) => Ok(id.to_owned()),
+        None if output.code == 0 => Err(SubmitError::OutcomeUnknown(output.words())),
+        None if output.stderr.contains("sbatch: ") => Err(states::refusal(output.words())),
+        None => Err(match states::refusal(output.words()) {
+            SubmitError::Rejected(words) => SubmitError::Unrecognised(words),
+            other => other,
+        }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sbatch(code: i32, stdout: &str, stderr: &str) -> Result<String, SubmitError> {
+        job_id(&Output {
+            name: "sbatch".into(),
+            code,
+            stdout: stdout.into(),
+            stderr: stderr.into(),
+        })
+    }
+
+    #[test]
+    fn the_id_is_found_among_a_wrappers_chatter() {
+        let stdout = "Your balance:\n4000\nSubmitted batch job 17 on cluster lab\n2027\n";
+        assert_eq!(sbatch(0, stdout, ""), Ok("17".into()));
+    }
+
+    #[test]
+    fn failures_are_told_apart() {
+        let failed =
+            |why| sbatch(1, "", &format!("sbatch: error: Batch job submission failed: {why}"));
+        use SubmitError::*;
+        assert!(matches!(failed("Invalid feature specification"), Err(Rejected(_))));
+        assert!(matches!(
+            failed("Socket timed out on send/recv operation"),
+            Err(OutcomeUnknown(_))
+        ));
+        assert!(matches!(
+            failed("Unable to contact slurm controller (connect failure)"),
+            Err(Unavailable(_))
+        ));
+        assert!(matches!(
+            failed("Required partition not available (inactive or drain)"),
+            Err(Unavailable(_))
+        ));
+        assert!(matches!(sbatch(2, "No budget left", ""), Err(Unrecognised(_))));
+        assert!(matches!(sbatch(0, "", ""), Err(OutcomeUnknown(_))));
+    }
+}

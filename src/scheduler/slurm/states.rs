@@ -1,0 +1,104 @@
+//! What Slurm's states, reasons and errors mean for a notebook.
+
+use crate::scheduler::{JobStatus, Reason, SubmitError, Verdict};
+use crate::text::one_line;
+
+pub fn status(state: &str, reason: &str, exit_code: Option<i32>) -> JobStatus {
+    let ended = |why| JobStatus::Ended(Verdict { exit_code, ..Verdict::new(why) });
+    match (state, reason) {
+        ("PENDING" | "REQUEUED" | "REQUEUE_HOLD" | "RESV_DEL_HOLD" | "SPECIAL_EXIT", _) => {
+            match never_starts(reason) {
+                Some(why) => JobStatus::Stuck(Verdict::because(Reason::Rejected, why)),
+                None => JobStatus::Pending(waits_because(reason)),
+            }
+        }
+        ("CONFIGURING", _) | ("RUNNING", "Prolog") => {
+            JobStatus::Pending(Some("the node is being prepared".into()))
+        }
+        ("TIMEOUT" | "DEADLINE", _) | ("COMPLETING", "TimeLimit") => ended(Reason::TimeLimit),
+        ("OUT_OF_MEMORY", _) | ("COMPLETING", "OutOfMemory") => ended(Reason::OutOfMemory),
+        ("COMPLETING" | "STAGE_OUT", _) => JobStatus::Finishing,
+        ("COMPLETED", _) => ended(Reason::Exited),
+        ("CANCELLED", _) => ended(Reason::Cancelled),
+        ("PREEMPTED", _) => ended(Reason::Preempted),
+        ("NODE_FAIL" | "BOOT_FAIL", _) => ended(Reason::NodeFailure),
+        ("FAILED", "NonZeroExitCode" | "None") => ended(Reason::Failed),
+        ("FAILED", _) => JobStatus::Ended(Verdict::because(Reason::Failed, one_line(reason))),
+        // Running, suspended, or a state newer than this code: none of them is an end.
+        _ => JobStatus::Running,
+    }
+}
+
+fn never_starts(reason: &str) -> Option<String> {
+    let words = match reason {
+        "PartitionTimeLimit" => "the run time is above the partition's limit",
+        "PartitionConfig" | "BadConstraints" => "no node in the partition has what it asks for",
+        "InvalidAccount" | "AccountNotAllowed" => "the account may not be used here",
+        "InvalidQOS" | "QOSNotAllowed" => "the QOS may not be used here",
+        "DependencyNeverSatisfied" => "it depends on a job that failed",
+        _ if reason.to_lowercase().contains("held") => "it was put on hold",
+        _ if reason.contains("PerJob") || reason.starts_with("QOSMin") => {
+            "it is outside the limits for a single job"
+        }
+        _ => return None,
+    };
+    Some(format!("{words} ({})", one_line(reason)))
+}
+
+fn waits_because(reason: &str) -> Option<String> {
+    let limit = reason.starts_with("Assoc") || reason.starts_with("QOS");
+    let words = match reason {
+        "None" | "" => return None,
+        "Resources" => "the GPUs, cores or memory that it needs are in use",
+        "Priority" => "other jobs are ahead of it",
+        "PartitionDown" | "PartitionInactive" => "the queue is closed for now",
+        "Reservation" => "its reservation has not begun",
+        _ if reason.starts_with("ReqNodeNotAvail") || reason.starts_with("Nodes required") => {
+            "the nodes that it needs are down, drained or reserved"
+        }
+        _ if limit && reason.contains("GRES") => "you are at your account's GPU limit",
+        _ if limit => {
+            return Some(format!("you are at a limit of your account ({})", one_line(reason)));
+        }
+        _ => return Some(format!("Slurm gives the reason {}", one_line(reason))),
+    };
+    Some(words.to_owned())
+}
+
+/// Sorts the words of a failed submit.
+pub fn refusal(words: String) -> SubmitError {
+    const REPLY_LOST: &[&str] = &[
+        "timed out",
+        "zero bytes were transmitted",
+        "(send failure)",
+        "(receive failure)",
+        "(shutdown failure)",
+        "unexpected message",
+        "unexpected missing socket",
+        "connection reset",
+        "broken pipe",
+    ];
+    const PASSING: &[&str] = &[
+        "connect failure",
+        "connection refused",
+        "authentication",
+        "munge",
+        "temporarily",
+        "standby mode",
+        "submissions disabled",
+        "inactive or drain",
+        "nodes are busy",
+        "down, drained or reserved",
+        "maxsubmit",
+        "grpsubmit",
+    ];
+    let lower = words.to_lowercase();
+    let among = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+    if among(REPLY_LOST) {
+        SubmitError::OutcomeUnknown(words)
+    } else if among(PASSING) {
+        SubmitError::Unavailable(words)
+    } else {
+        SubmitError::Rejected(words)
+    }
+}
