@@ -2,9 +2,13 @@
 
 pub mod config;
 pub mod job;
+pub mod keys;
 pub mod processes;
 pub mod profile;
 pub mod scheduler;
+pub mod spawn;
+pub mod store;
 pub mod text;
+pub mod token;
 pub mod toml_file;
 pub mod wire;

@@ -1,0 +1,218 @@
+//! The rest of the service's way to spawns. Changes go to the reconciler's own thread; reads go
+//! to the database, so they wait for no commit.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use tokio::sync::{oneshot, watch};
+
+use super::lifecycle::Site;
+use super::logs::Logs;
+pub use super::reconciler::LinkRefusal;
+use super::reconciler::Reconciler;
+use super::{Event, Filter, Launch, Page, Refusal, Request, Spawn, table, worker};
+use crate::keys::LauncherKeys;
+use crate::profile::Catalog;
+use crate::scheduler::Clusters;
+use crate::store::{self, Database, StoreError};
+use crate::wire::{Hello, Ticket};
+
+/// How often timers are looked at when nothing else happens.
+const TICK: Duration = Duration::from_millis(50);
+
+/// What spawns are made from.
+pub struct Context {
+    pub catalog: Arc<Catalog>,
+    pub clusters: Arc<Clusters>,
+    pub launcher_keys: LauncherKeys,
+    pub launcher_url: String,
+    pub abandon_after: Duration,
+}
+
+impl Context {
+    pub fn ticket(&self, spawn: &str) -> Ticket {
+        Ticket {
+            url: self.launcher_url.clone(),
+            credential: self.launcher_keys.credential(spawn),
+            certificate: self.launcher_keys.certificate_pem.clone(),
+        }
+    }
+
+    /// How often a waiting client must show itself.
+    pub fn waiting_interval(&self) -> Duration {
+        (self.abandon_after / 3).min(Duration::from_secs(15))
+    }
+}
+
+pub struct Admitted {
+    pub spawn: Spawn,
+    pub is_new: bool,
+}
+
+type Call = Box<dyn FnOnce(&mut Reconciler, Instant) + Send>;
+
+#[derive(Clone)]
+pub struct Spawns {
+    pub context: Arc<Context>,
+    pub logs: Logs,
+    pub(super) database: Database,
+    calls: mpsc::Sender<Call>,
+    revisions: watch::Receiver<i64>,
+}
+
+/// A launcher's connection. Dropping it tells the reconciler that it is gone.
+pub struct Link {
+    pub changes: watch::Receiver<Arc<Spawn>>,
+    spawns: Spawns,
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        let id = self.changes.borrow().id.clone();
+        self.spawns.notify(id, Event::Unlinked);
+    }
+}
+
+impl Spawns {
+    /// Tasks run on the current runtime.
+    pub fn start(state_dir: &Path, context: Context) -> anyhow::Result<Self> {
+        let site = Site {
+            abandon_after: context.abandon_after,
+            launcher_url: context.launcher_url.clone(),
+        };
+        let reconciler = Reconciler::open(store::open(state_dir)?, site, Instant::now())?;
+        let (calls, inbox) = mpsc::channel();
+        let spawns = Self {
+            context: Arc::new(context),
+            logs: Logs::open(state_dir)?,
+            database: Database::open(state_dir)?,
+            calls,
+            revisions: reconciler.revisions(),
+        };
+        let (own, runtime) = (spawns.clone(), tokio::runtime::Handle::current());
+        let thread = std::thread::Builder::new().name("reconciler".into());
+        thread.spawn(move || own.reconcile(reconciler, &inbox, &runtime))?;
+        Ok(spawns)
+    }
+
+    fn reconcile(
+        &self,
+        mut reconciler: Reconciler,
+        inbox: &mpsc::Receiver<Call>,
+        runtime: &tokio::runtime::Handle,
+    ) {
+        loop {
+            for call in inbox.recv_timeout(TICK).into_iter().chain(inbox.try_iter().take(64)) {
+                call(&mut reconciler, Instant::now());
+            }
+            for task in reconciler.plan(Instant::now()) {
+                let own = self.clone();
+                runtime.spawn(async move {
+                    let done = worker::perform(task, &own.context).await;
+                    own.send(move |reconciler, now| reconciler.finish(done, now));
+                });
+            }
+        }
+    }
+
+    /// Resolves only if the reconciler's thread has died.
+    pub async fn failed(&self) {
+        let mut revisions = self.revisions();
+        while revisions.changed().await.is_ok() {}
+    }
+
+    /// Gives submits that are under way a moment, since a lost reply costs a restart 20 s.
+    pub async fn finish_submits(&self) {
+        let deadline = Instant::now() + Duration::from_secs(3);
+        while Instant::now() < deadline
+            && self.call(|reconciler, _| reconciler.is_submitting()).await.is_ok_and(|is| is)
+        {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    }
+
+    fn send(&self, call: impl FnOnce(&mut Reconciler, Instant) + Send + 'static) {
+        let _ = self.calls.send(Box::new(call));
+    }
+
+    async fn call<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&mut Reconciler, Instant) -> T + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let (reply, replied) = oneshot::channel();
+        self.send(move |reconciler, now| drop(reply.send(call(reconciler, now))));
+        replied.await.map_err(|_| StoreError::Closed)
+    }
+
+    pub async fn create(&self, client: &str, request: Request) -> Result<Admitted, Refusal> {
+        let takeover = request.takeover;
+        let (plan, launch) = self.plan(client, request).await?;
+        self.call(move |reconciler, now| reconciler.admit(plan, &launch, takeover, now)).await?
+    }
+
+    /// Returns once the change is stored.
+    pub async fn apply(&self, id: String, event: Event) -> Result<(), StoreError> {
+        self.call(move |reconciler, now| reconciler.apply(&id, event, now)).await?
+    }
+
+    /// For events that store nothing.
+    pub fn notify(&self, id: String, event: Event) {
+        self.send(move |reconciler, now| drop(reconciler.apply(&id, event, now)));
+    }
+
+    pub fn client_waits(&self, client: String) {
+        self.send(move |reconciler, now| reconciler.client_waits(&client, now));
+    }
+
+    /// Takes the revision that the hub has of each spawn, and returns those that have changed since.
+    pub async fn hub_reports(
+        &self,
+        client: String,
+        held: HashMap<String, i64>,
+    ) -> Result<Vec<Spawn>, StoreError> {
+        let name = client.clone();
+        let stale =
+            self.call(move |reconciler, now| reconciler.hub_reports(&name, held, now)).await?;
+        let read =
+            self.database.call(move |db| stale.iter().map(|id| table::get(db, id)).collect());
+        let found: Vec<_> = read.await?;
+        Ok(found.into_iter().flatten().filter(|spawn| spawn.plan.client == client).collect())
+    }
+
+    pub async fn link(&self, hello: Hello) -> Result<Link, LinkRefusal> {
+        let spawns = self.clone();
+        self.call(|reconciler, now| Ok(Link { changes: reconciler.link(hello, now)?, spawns }))
+            .await?
+    }
+
+    /// `None` for a spawn that is settled, or unknown.
+    pub async fn watch(
+        &self,
+        id: String,
+    ) -> Result<Option<watch::Receiver<Arc<Spawn>>>, StoreError> {
+        self.call(move |reconciler, _| reconciler.watch(&id)).await
+    }
+
+    pub fn revisions(&self) -> watch::Receiver<i64> {
+        self.revisions.clone()
+    }
+
+    pub async fn get(&self, id: String) -> Result<Option<Spawn>, StoreError> {
+        self.database.call(move |db| table::get(db, &id)).await
+    }
+
+    pub async fn launch(&self, id: String) -> Result<Option<Launch>, StoreError> {
+        self.database.call(move |db| table::launch(db, &id)).await
+    }
+
+    pub async fn list(&self, filter: Filter) -> Result<Page, StoreError> {
+        self.database.call(move |db| table::list(db, &filter)).await
+    }
+
+    /// The next few events, of every client.
+    pub async fn events_after(&self, revision: i64) -> Result<Vec<Spawn>, StoreError> {
+        self.database.call(move |db| table::events_after(db, revision)).await
+    }
+}

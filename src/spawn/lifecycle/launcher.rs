@@ -1,0 +1,93 @@
+//! Transitions on what the launcher says. It is the user's process: it can affect only its own
+//! spawn, and never the host.
+
+use std::time::{Duration, Instant};
+
+use super::{LAUNCHER_GRACE, Submit, Tracked, messages};
+use crate::scheduler::Reason;
+use crate::spawn::{Outcome, State};
+use crate::wire::{Cause, Status};
+
+/// How long after the launcher's last word the scheduler has to give its own reason.
+const VERDICT_PATIENCE: Duration = Duration::from_secs(5);
+/// How long a job has to leave the queue by itself once its launcher is done.
+const EXIT_GRACE: Duration = Duration::from_secs(3);
+
+impl Tracked {
+    pub(super) fn linked(&mut self, instance: String, job: String, now: Instant) {
+        self.memory.links += 1;
+        if self.spawn.launcher.is_none() {
+            self.spawn.launcher = Some(instance);
+            if self.spawn.job_id.replace(job) != self.spawn.job_id {
+                self.spawn.node = None;
+            }
+        }
+        if self.memory.submit != Submit::InFlight {
+            self.memory.submit = Submit::Done;
+        }
+        if self.spawn.host.is_none() {
+            self.memory.hurry_since = Some(now);
+        }
+        if self.spawn.state < State::Starting {
+            self.enter(State::Starting, messages::starting(&self.spawn));
+        }
+    }
+
+    pub(super) fn unlinked(&mut self, now: Instant) {
+        self.memory.links = self.memory.links.saturating_sub(1);
+        if self.memory.links == 0 {
+            self.memory.hurry_since = Some(now);
+        }
+    }
+
+    pub(super) fn reported(&mut self, status: Status, now: Instant) {
+        match status {
+            Status::Ready { run, port }
+                if run == self.spawn.run && self.spawn.state == State::Starting =>
+            {
+                self.memory.port_to_reach = Some(port).filter(|port| *port >= 1024);
+            }
+            Status::Starting | Status::Ready { .. } => {}
+            Status::Ending(cause) => self.ending(&cause, now + LAUNCHER_GRACE, now),
+            Status::Ended(cause) => {
+                self.ending(&cause, now + VERDICT_PATIENCE, now);
+                if !self.spawn.awaits_verdict {
+                    self.memory.cancel_at = now + EXIT_GRACE;
+                    self.end();
+                }
+            }
+        }
+    }
+
+    fn ending(&mut self, cause: &Cause, verdict_by: Instant, now: Instant) {
+        let outcome = messages::launcher_outcome(cause, &self.spawn);
+        match cause {
+            Cause::Signalled(_) | Cause::Killed { .. } => {
+                self.stop_on_a_guess(outcome, verdict_by, now)
+            }
+            _ => self.stop(outcome, now),
+        }
+    }
+
+    pub(super) fn reached(
+        &mut self,
+        run: u32,
+        port: u16,
+        result: Result<(), String>,
+        now: Instant,
+    ) {
+        if run != self.spawn.run || self.spawn.state != State::Starting {
+            return;
+        }
+        match result {
+            Ok(()) => {
+                self.spawn.port = Some(port);
+                self.enter(State::Ready, messages::ready(&self.spawn));
+            }
+            Err(why) => {
+                let message = messages::unreachable(&self.spawn, port, &why);
+                self.stop(Outcome::new(Reason::Failed, message), now);
+            }
+        }
+    }
+}

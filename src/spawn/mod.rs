@@ -1,0 +1,22 @@
+//! A spawn's life: pure transitions (`lifecycle`), what is due next (`reconciler`), the work
+//! itself (`worker`), and the handle that the rest of the service uses (`Spawns`).
+
+mod admission;
+mod handle;
+mod lifecycle;
+mod logs;
+mod reconciler;
+mod record;
+mod table;
+mod view;
+mod worker;
+
+#[cfg(test)]
+mod tests;
+
+pub use admission::{Refusal, Request};
+pub use handle::{Admitted, Context, Link, LinkRefusal, Spawns};
+pub use lifecycle::Event;
+pub use record::{Launch, Outcome, Spawn, State};
+pub use table::{Filter, Page};
+pub use view::SpawnView;

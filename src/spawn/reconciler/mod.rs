@@ -1,0 +1,131 @@
+//! Holds the unsettled spawns, commits each transition, and says what work is due.
+//!
+//! It does no I/O but the store's and reads no clock, so tests can step it.
+
+mod pace;
+mod plan;
+mod requests;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Instant;
+
+use rusqlite::Connection;
+use tokio::sync::watch;
+
+pub use plan::{Done, Task};
+pub use requests::LinkRefusal;
+
+use super::lifecycle::{Event, Memory, Site, Tracked};
+use super::{Launch, Spawn, State, table};
+use crate::store::StoreError;
+use pace::Pace;
+
+struct Entry {
+    tracked: Tracked,
+    changes: watch::Sender<Arc<Spawn>>,
+}
+
+pub struct Reconciler {
+    db: Connection,
+    site: Site,
+    entries: BTreeMap<String, Entry>,
+    paces: HashMap<String, Pace>,
+    /// The latest event's revision.
+    revisions: watch::Sender<i64>,
+    /// Since when the write-ahead log has held secrets that were deleted.
+    unflushed_since: Option<Instant>,
+}
+
+impl Reconciler {
+    pub fn open(db: Connection, site: Site, now: Instant) -> Result<Self, StoreError> {
+        let (spawns, revision) = (table::unsettled(&db)?, table::latest_revision(&db)?);
+        let mut reconciler = Self {
+            db,
+            site,
+            entries: BTreeMap::new(),
+            paces: HashMap::new(),
+            revisions: watch::Sender::new(revision),
+            unflushed_since: Some(now),
+        };
+        for spawn in spawns {
+            reconciler.track(Memory::recovered(&spawn, now), spawn, now);
+        }
+        Ok(reconciler)
+    }
+
+    pub fn revisions(&self) -> watch::Receiver<i64> {
+        self.revisions.subscribe()
+    }
+
+    /// `None` once the spawn is settled.
+    pub fn watch(&self, id: &str) -> Option<watch::Receiver<Arc<Spawn>>> {
+        Some(self.entries.get(id)?.changes.subscribe())
+    }
+
+    pub fn is_submitting(&self) -> bool {
+        self.paces.values().any(|pace| pace.submits > 0)
+    }
+
+    fn track(&mut self, memory: Memory, spawn: Spawn, now: Instant) {
+        self.paces.entry(spawn.plan.cluster.clone()).or_insert_with(|| Pace::new(now));
+        let changes = watch::Sender::new(Arc::new(spawn.clone()));
+        self.entries
+            .insert(spawn.id.clone(), Entry { tracked: Tracked { spawn, memory }, changes });
+    }
+
+    /// Nothing changes, in memory either, unless the change could be stored.
+    pub fn apply(&mut self, id: &str, event: Event, now: Instant) -> Result<(), StoreError> {
+        self.apply_with(id, event, None, now)
+    }
+
+    fn apply_with(
+        &mut self,
+        id: &str,
+        event: Event,
+        launch: Option<&Launch>,
+        now: Instant,
+    ) -> Result<(), StoreError> {
+        let Some(entry) = self.entries.get_mut(id) else { return Ok(()) };
+        let mut next = entry.tracked.clone();
+        next.apply(event, &self.site, now);
+        let (before, spawn) = (&entry.tracked.spawn, &mut next.spawn);
+        if spawn != before {
+            table::save(&mut self.db, Some(before), spawn, launch)?;
+            entry.changes.send_replace(Arc::new(spawn.clone()));
+            if spawn.revision != before.revision {
+                announce(&self.revisions, spawn);
+            }
+            if spawn.state == State::Ended || launch.is_some() {
+                self.unflushed_since.get_or_insert(now);
+            }
+        }
+        if next.spawn.is_settled() {
+            self.entries.remove(id);
+        } else {
+            entry.tracked = next;
+        }
+        Ok(())
+    }
+
+    /// For events that will come again if they cannot be stored now.
+    fn try_apply(&mut self, id: &str, event: Event, now: Instant) -> bool {
+        let applied = self.apply(id, event, now);
+        applied
+            .map_err(|error| tracing::error!(spawn = id, %error, "cannot record a change"))
+            .is_ok()
+    }
+}
+
+fn announce(revisions: &watch::Sender<i64>, spawn: &Spawn) {
+    revisions.send_replace(spawn.revision);
+    tracing::info!(
+        spawn = spawn.id,
+        user = spawn.user(),
+        profile = spawn.plan.profile,
+        job = spawn.job_id,
+        state = spawn.state.as_str(),
+        detail = spawn.message,
+        "spawn changed"
+    );
+}

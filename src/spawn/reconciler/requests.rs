@@ -1,0 +1,135 @@
+//! What clients and launchers ask of the reconciler.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use tokio::sync::watch;
+
+use super::{Reconciler, announce};
+use crate::keys::random_hex;
+use crate::scheduler::{Reason, SPAWN_ID_LENGTH};
+use crate::spawn::lifecycle::{Event, Memory};
+use crate::spawn::record::Plan;
+use crate::spawn::{Admitted, Launch, Outcome, Refusal, Spawn, State, table};
+use crate::store::StoreError;
+use crate::wire::Hello;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LinkRefusal {
+    #[error("This spawn has ended, or another job has it.")]
+    Over,
+    /// As after restoring an older backup. It is no reason to end a notebook.
+    #[error("The service has no record of this spawn.")]
+    Unknown,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl Reconciler {
+    fn spawns_of(&self, client: &str) -> impl Iterator<Item = &Spawn> {
+        let all = self.entries.values().map(|entry| &entry.tracked.spawn);
+        all.filter(move |spawn| spawn.plan.client == client && spawn.is_wanted())
+    }
+
+    pub fn admit(
+        &mut self,
+        plan: Plan,
+        launch: &Launch,
+        takeover: bool,
+        now: Instant,
+    ) -> Result<Admitted, Refusal> {
+        let same_server =
+            |spawn: &&Spawn| spawn.user() == plan.job.user && spawn.plan.server == plan.server;
+        let live = self.spawns_of(&plan.client).find(same_server).cloned();
+        if let Some(live) = live {
+            let id = &live.id;
+            let same_job =
+                (&live.plan.profile, &live.plan.options) == (&plan.profile, &plan.options);
+            if same_job && table::launch(&self.db, id)?.as_ref() == Some(launch) {
+                self.apply(id, Event::Waited, now)?;
+                return Ok(Admitted { spawn: live, is_new: false });
+            }
+            refuse_clash(&live, &plan, takeover)?;
+            if same_job {
+                self.apply_with(id, Event::TakenOver, Some(launch), now)?;
+                let spawn =
+                    self.entries.get(id).map_or(&live, |entry| &entry.tracked.spawn).clone();
+                return Ok(Admitted { spawn, is_new: false });
+            }
+            let replaced =
+                Outcome::new(Reason::Stopped, "Replaced by a request with other choices.");
+            self.apply(id, Event::Stop(replaced), now)?;
+        }
+        let mut spawn = Spawn::new(random_hex(SPAWN_ID_LENGTH / 2), plan);
+        table::save(&mut self.db, None, &mut spawn, Some(launch))?;
+        announce(&self.revisions, &spawn);
+        self.track(Memory::new(now), spawn.clone(), now);
+        Ok(Admitted { spawn, is_new: true })
+    }
+
+    /// Applies to each of a client's live spawns the event that `event_for` gives.
+    fn for_client(&mut self, client: &str, now: Instant, event_for: impl Fn(&Spawn) -> Event) {
+        let events: Vec<_> = self.spawns_of(client).map(|s| (s.id.clone(), event_for(s))).collect();
+        for (id, event) in events {
+            self.try_apply(&id, event, now);
+        }
+    }
+
+    pub fn client_waits(&mut self, client: &str, now: Instant) {
+        self.for_client(client, now, |_| Event::Waited);
+    }
+
+    /// Returns the ids for which the hub's revision is not the latest.
+    pub fn hub_reports(
+        &mut self,
+        client: &str,
+        mut held: HashMap<String, i64>,
+        now: Instant,
+    ) -> Vec<String> {
+        self.for_client(client, now, |spawn| Event::HubReported {
+            held: held.contains_key(&spawn.id),
+        });
+        for spawn in self.spawns_of(client) {
+            if held.get(&spawn.id) == Some(&spawn.revision) {
+                held.remove(&spawn.id);
+            }
+        }
+        held.into_keys().collect()
+    }
+
+    /// Must be followed by `Event::Unlinked`.
+    pub fn link(
+        &mut self,
+        hello: Hello,
+        now: Instant,
+    ) -> Result<watch::Receiver<Arc<Spawn>>, LinkRefusal> {
+        let Some(entry) = self.entries.get(&hello.spawn) else {
+            return Err(table::get(&self.db, &hello.spawn)?
+                .map_or(LinkRefusal::Unknown, |_| LinkRefusal::Over));
+        };
+        let spawn = &entry.tracked.spawn;
+        if spawn.state == State::Ended
+            || spawn.launcher.as_ref().is_some_and(|first| *first != hello.instance)
+        {
+            return Err(LinkRefusal::Over);
+        }
+        let changes = entry.changes.subscribe();
+        self.apply(&hello.spawn, Event::Linked { instance: hello.instance, job: hello.job }, now)?;
+        Ok(changes)
+    }
+}
+
+fn refuse_clash(live: &Spawn, plan: &Plan, takeover: bool) -> Result<(), Refusal> {
+    let user = live.user();
+    match (&live.plan.hub_user, &plan.hub_user) {
+        (Some(first), Some(second)) if first != second => Err(Refusal::Conflict(format!(
+            "Another hub user has a notebook under the account {user}; an admin should check how names are mapped."
+        ))),
+        _ if !takeover => Err(Refusal::Conflict(format!(
+            "{user} already has spawn {} for this server. Stop it, or set `takeover`.",
+            live.id
+        ))),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,342 @@
+//! The real reconciler and store, stepped by hand, for what real schedulers cannot do on demand.
+
+use std::time::{Duration, Instant};
+
+use super::lifecycle::Site;
+use super::reconciler::{Done, Reconciler, Task};
+use super::record::Plan;
+use super::*;
+use crate::job::Job;
+use crate::scheduler::{Findings, JobStatus, Listed, Reason, SubmitError, Unavailable, Verdict};
+use crate::store;
+use crate::wire::{Cause, Hello, Status};
+
+struct Bench {
+    reconciler: Reconciler,
+    folder: tempfile::TempDir,
+    now: Instant,
+    id: String,
+    /// What the scheduler answers; `None` while it is down.
+    queue: Option<Vec<Listed>>,
+    submit_reply: Result<String, SubmitError>,
+    submits: u32,
+    queries: u32,
+    cancels: Vec<Option<String>>,
+}
+
+fn open(folder: &tempfile::TempDir, now: Instant) -> Reconciler {
+    let site =
+        Site { abandon_after: Duration::from_secs(600), launcher_url: "https://hub:8643".into() };
+    Reconciler::open(store::open(folder.path()).unwrap(), site, now).unwrap()
+}
+
+impl Bench {
+    fn new(submit_reply: Result<String, SubmitError>) -> Self {
+        let (folder, now) = (tempfile::tempdir().unwrap(), Instant::now());
+        let mut bench = Self {
+            reconciler: open(&folder, now),
+            folder,
+            now,
+            id: String::new(),
+            queue: Some(Vec::new()),
+            submit_reply,
+            submits: 0,
+            queries: 0,
+            cancels: Vec::new(),
+        };
+        bench.id = bench.admit("");
+        bench
+    }
+
+    fn queued() -> Self {
+        let mut bench = Self::new(Ok("1".into()));
+        bench.show(&[("1", JobStatus::Pending(None))]);
+        bench.pass(2);
+        bench
+    }
+
+    fn ready() -> Self {
+        let mut bench = Self::queued();
+        bench.show(&[("1", JobStatus::Running)]);
+        bench.link("first", "1").unwrap();
+        bench.pass(1);
+        bench.apply(Event::Reported(Status::Ready { run: 0, port: 4000 }));
+        bench.pass(1);
+        bench.apply(Event::Collected { run: 0 });
+        assert_eq!(bench.spawn().state, State::Ready);
+        bench
+    }
+
+    fn admit(&mut self, server: &str) -> String {
+        let profile = toml::from_str("title = 't'").unwrap();
+        let plan = Plan {
+            client: "hub".into(),
+            server: server.into(),
+            hub_user: None,
+            profile: "p".into(),
+            options: Default::default(),
+            cluster: "c".into(),
+            job: Job::example(&profile, &Default::default()).unwrap(),
+            note: None,
+        };
+        let launch = Launch { command: Vec::new(), env: Default::default() };
+        self.reconciler.admit(plan, &launch, false, self.now).unwrap().spawn.id
+    }
+
+    fn show(&mut self, jobs: &[(&str, JobStatus)]) {
+        let listed = jobs.iter().map(|(id, status)| Listed {
+            spawn: self.id.clone(),
+            owner: "user".into(),
+            id: (*id).into(),
+            status: status.clone(),
+            node: (*status == JobStatus::Running).then(|| format!("node{id}")),
+            address: (*status == JobStatus::Running).then(|| format!("10.0.0.{id}")),
+            time_limit: None,
+        });
+        self.queue = Some(listed.collect());
+    }
+
+    fn link(&mut self, instance: &str, job: &str) -> Result<(), LinkRefusal> {
+        let hello = Hello {
+            protocol: 1,
+            spawn: self.id.clone(),
+            instance: instance.into(),
+            job: job.into(),
+        };
+        self.reconciler.link(hello, self.now).map(drop)
+    }
+
+    fn apply(&mut self, event: Event) {
+        self.reconciler.apply(&self.id, event, self.now).unwrap();
+    }
+
+    fn stop(&mut self) {
+        self.apply(Event::Stop(Outcome::new(Reason::Stopped, "Stopped.")));
+    }
+
+    fn restart(&mut self) {
+        self.reconciler = open(&self.folder, self.now);
+    }
+
+    fn pass(&mut self, seconds: u64) {
+        for _ in 0..seconds * 10 {
+            self.now += Duration::from_millis(100);
+            for task in self.reconciler.plan(self.now) {
+                let done = self.perform(task);
+                self.reconciler.finish(done, self.now);
+            }
+        }
+    }
+
+    fn perform(&mut self, task: Task) -> Done {
+        match task {
+            Task::Submit { spawn, plan } => {
+                self.submits += 1;
+                Done::Submit {
+                    cluster: plan.cluster.clone(),
+                    spawn,
+                    result: self.submit_reply.clone(),
+                }
+            }
+            Task::Query { cluster, expected } => {
+                self.queries += 1;
+                let jobs = self.queue.clone().ok_or(Unavailable("down".into()));
+                Done::Query {
+                    cluster,
+                    result: jobs.map(|jobs| Findings::complete(&expected, jobs)),
+                }
+            }
+            Task::Cancel { cluster, job } => {
+                self.cancels.push(job.id);
+                Done::Cancel { cluster, spawn: job.spawn }
+            }
+            Task::Reach { spawn, run, port, .. } => {
+                Done::Reach { spawn, event: Event::Reached { run, port, result: Ok(()) } }
+            }
+        }
+    }
+
+    /// As it is stored.
+    fn spawn(&self) -> Spawn {
+        table::get(&store::open(self.folder.path()).unwrap(), &self.id).unwrap().unwrap()
+    }
+
+    fn reason(&self) -> Option<Reason> {
+        self.spawn().view().outcome.map(|outcome| outcome.reason)
+    }
+}
+
+fn lost_reply() -> Result<String, SubmitError> {
+    Err(SubmitError::OutcomeUnknown("timed out".into()))
+}
+
+fn ended(reason: Reason) -> JobStatus {
+    JobStatus::Ended(Verdict::new(reason))
+}
+
+#[test]
+fn a_lost_submit_is_repeated_only_after_20_s_of_good_queries() {
+    let mut bench = Bench::new(lost_reply());
+    bench.queue = None;
+    bench.pass(300);
+    bench.show(&[]);
+    bench.pass(19);
+    assert_eq!(bench.submits, 1);
+    bench.pass(15);
+    assert_eq!(bench.submits, 2);
+}
+
+#[test]
+fn a_crash_during_a_submit_makes_no_second_job() {
+    let mut bench = Bench::new(lost_reply());
+    bench.restart();
+    bench.show(&[("7", JobStatus::Pending(None))]);
+    bench.pass(60);
+    assert_eq!((bench.submits, bench.spawn().job_id), (0, Some("7".into())));
+}
+
+#[test]
+fn a_job_that_lands_after_its_spawn_ended_is_cancelled() {
+    let mut bench = Bench::new(lost_reply());
+    bench.pass(1);
+    bench.stop();
+    bench.pass(40);
+    assert!(bench.spawn().is_settled());
+    bench.cancels.clear();
+    bench.submit_reply = lost_reply();
+    bench.admit("another, which keeps the queries going");
+    bench.show(&[("7", JobStatus::Pending(None))]);
+    bench.pass(2);
+    assert_eq!(bench.cancels, [None]);
+    assert!(matches!(bench.link("late", "7"), Err(LinkRefusal::Over)));
+}
+
+#[test]
+fn a_wrappers_refusal_stands_once_no_job_shows() {
+    let mut bench = Bench::new(Err(SubmitError::Unrecognised("No budget left".into())));
+    bench.pass(1);
+    assert!(bench.spawn().is_settled() && bench.spawn().message.contains("No budget left"));
+}
+
+#[test]
+fn of_two_launchers_the_first_wins_and_its_node_is_the_host() {
+    let mut bench = Bench::queued();
+    bench.show(&[("1", JobStatus::Running), ("2", JobStatus::Running)]);
+    bench.pass(10);
+    bench.link("first", "2").unwrap();
+    assert!(matches!(bench.link("second", "1"), Err(LinkRefusal::Over)));
+    bench.pass(1);
+    assert_eq!(bench.spawn().host.as_deref(), Some("10.0.0.2"));
+    assert!(!bench.cancels.is_empty() && bench.cancels.iter().all(|id| id.as_deref() == Some("1")));
+}
+
+#[test]
+fn a_launcher_that_names_another_job_gets_no_host() {
+    let mut bench = Bench::queued();
+    bench.show(&[("1", JobStatus::Running)]);
+    bench.link("first", "99").unwrap();
+    bench.apply(Event::Reported(Status::Ready { run: 0, port: 4000 }));
+    bench.pass(30);
+    assert_eq!((bench.spawn().host, bench.spawn().state), (None, State::Starting));
+}
+
+#[test]
+fn failed_queries_change_nothing() {
+    let mut bench = Bench::ready();
+    let before = bench.spawn();
+    bench.queue = None;
+    bench.restart();
+    bench.pass(3600);
+    assert_eq!(bench.spawn(), before);
+}
+
+#[test]
+fn absence_ends_a_spawn_only_without_its_launcher() {
+    let mut bench = Bench::ready();
+    bench.show(&[]);
+    bench.pass(60);
+    assert_eq!(bench.spawn().state, State::Ready);
+    bench.apply(Event::Unlinked);
+    bench.pass(1);
+    assert!(bench.spawn().is_settled());
+}
+
+#[test]
+fn a_stop_is_retried_across_a_restart_until_it_is_confirmed() {
+    let mut bench = Bench::queued();
+    bench.stop();
+    bench.restart();
+    bench.pass(30);
+    assert!(bench.cancels.len() > 2 && bench.spawn().state == State::Stopping);
+    bench.show(&[("1", ended(Reason::Cancelled))]);
+    bench.pass(11);
+    assert!(bench.spawn().is_settled() && bench.reason() == Some(Reason::Stopped));
+}
+
+#[test]
+fn a_launcher_that_ignores_a_stop_has_its_job_cancelled() {
+    let mut bench = Bench::ready();
+    bench.stop();
+    bench.pass(10);
+    assert!(bench.cancels.is_empty());
+    bench.pass(6);
+    assert_eq!(bench.cancels, [None]);
+}
+
+#[test]
+fn the_scheduler_says_why_a_job_was_signalled() {
+    let killed = Cause::Killed { signal: "SIGKILL".into(), exit_code: 137 };
+    let signalled = Cause::Signalled("SIGTERM".into());
+    for (cause, reason) in [
+        (killed, Reason::OutOfMemory),
+        (signalled.clone(), Reason::Preempted),
+        (signalled, Reason::TimeLimit),
+    ] {
+        let mut bench = Bench::ready();
+        bench.show(&[("1", JobStatus::Finishing)]);
+        bench.apply(Event::Reported(Status::Ended(cause)));
+        bench.apply(Event::Unlinked);
+        bench.pass(1);
+        assert_eq!(bench.spawn().state, State::Stopping);
+        bench.show(&[("1", ended(reason))]);
+        bench.pass(3);
+        assert_eq!((bench.reason(), bench.cancels.len()), (Some(reason), 0));
+    }
+}
+
+#[test]
+fn a_job_whose_launcher_never_connects_is_cancelled_and_the_address_named() {
+    let mut bench = Bench::queued();
+    bench.show(&[("1", JobStatus::Running)]);
+    bench.pass(135);
+    assert!(bench.spawn().message.contains("https://hub:8643") && !bench.cancels.is_empty());
+}
+
+#[test]
+fn a_scheduler_that_is_down_is_not_asked_more_for_more_spawns() {
+    let mut bench = Bench::new(Err(SubmitError::Unavailable("down".into())));
+    for server in 0..50 {
+        bench.admit(&server.to_string());
+    }
+    bench.pass(2);
+    (bench.submits, bench.queries) = (0, 0);
+    bench.pass(60);
+    assert!(bench.submits + bench.queries <= 12);
+    (bench.submit_reply, bench.submits, bench.queue) = (Ok("1".into()), 0, None);
+    bench.pass(7);
+    assert_eq!(bench.submits, 51);
+}
+
+#[test]
+fn a_launcher_that_flaps_brings_on_one_query_a_second_at_most() {
+    let mut bench = Bench::ready();
+    bench.queries = 0;
+    for _ in 0..60 {
+        for _ in 0..5 {
+            bench.apply(Event::Unlinked);
+            bench.link("first", "1").unwrap();
+        }
+        bench.pass(1);
+    }
+    assert!((50..=66).contains(&bench.queries), "{}", bench.queries);
+}

@@ -1,0 +1,87 @@
+//! A spawn as clients see it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Outcome, Spawn, State};
+use crate::profile::OptionValue;
+
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+#[schema(as = Spawn)]
+pub struct SpawnView {
+    pub id: String,
+    pub user: String,
+    pub server: String,
+    pub profile: String,
+    /// Every choice, with defaults filled in.
+    pub options: std::collections::BTreeMap<String, OptionValue>,
+    pub state: State,
+    /// What is happening, for the researcher.
+    pub message: String,
+    /// Goes up with every change. It is also the id of that change's event.
+    pub revision: i64,
+    /// Set once the spawn has ended.
+    pub outcome: Option<Outcome>,
+    pub job: JobView,
+    /// Set while the spawn is ready.
+    pub endpoint: Option<Endpoint>,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    /// When the job began to run.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub started_at: Option<Timestamp>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub ended_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+#[schema(as = Job)]
+pub struct JobView {
+    pub cluster: String,
+    pub id: Option<String>,
+    pub node: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+pub struct Endpoint {
+    pub url: String,
+    pub host: String,
+    pub port: u16,
+}
+
+impl Endpoint {
+    fn new(host: String, port: u16) -> Self {
+        let url = match host.contains(':') {
+            true => format!("http://[{host}]:{port}"),
+            false => format!("http://{host}:{port}"),
+        };
+        Self { url, host, port }
+    }
+}
+
+impl Spawn {
+    pub fn view(&self) -> SpawnView {
+        let address = self.host.clone().zip(self.port).filter(|_| self.state == State::Ready);
+        SpawnView {
+            id: self.id.clone(),
+            user: self.user().to_owned(),
+            server: self.plan.server.clone(),
+            profile: self.plan.profile.clone(),
+            options: self.plan.options.clone(),
+            state: self.state,
+            message: self.message.clone(),
+            revision: self.revision,
+            outcome: self.outcome.clone().filter(|_| self.state == State::Ended),
+            job: JobView {
+                cluster: self.plan.cluster.clone(),
+                id: self.job_id.clone(),
+                node: self.node.clone(),
+            },
+            endpoint: address.map(|(host, port)| Endpoint::new(host, port)),
+            created_at: self.created_at,
+            started_at: self.started_at,
+            ended_at: self.ended_at.filter(|_| self.state == State::Ended),
+        }
+    }
+}

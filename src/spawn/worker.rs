@@ -1,0 +1,96 @@
+//! Carries out the reconciler's tasks. Each runs by itself, so a hung cluster delays no other.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpStream;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::reconciler::{Done, Task};
+use super::{Context, Event};
+use crate::scheduler::{Cluster, Findings, JobRef, Submission, SubmitError, Unavailable};
+
+const REACH_PATIENCE: Duration = Duration::from_secs(10);
+
+pub async fn perform(task: Task, context: &Context) -> Done {
+    let cluster_named = |name: &str| {
+        let found = context.clusters.get(name);
+        found.ok_or_else(|| Unavailable(format!("the cluster {name} is no longer configured")))
+    };
+    match task {
+        Task::Submit { spawn, plan } => {
+            let submission =
+                Submission { spawn: &spawn, job: &plan.job, ticket: &context.ticket(&spawn) };
+            let result = match cluster_named(&plan.cluster) {
+                Ok(cluster) => cluster.scheduler.submit(&submission).await,
+                Err(Unavailable(why)) => Err(SubmitError::Rejected(why)),
+            };
+            Done::Submit { cluster: plan.cluster.clone(), spawn, result }
+        }
+        Task::Query { cluster, expected } => {
+            let result = async { query(cluster_named(&cluster)?, expected).await }.await;
+            Done::Query { cluster, result }
+        }
+        Task::Cancel { cluster, job } => {
+            if let Err(error) =
+                async { cluster_named(&cluster)?.scheduler.cancel(&job).await }.await
+            {
+                tracing::warn!(spawn = job.spawn, %error, "cannot cancel the job yet");
+            }
+            Done::Cancel { cluster, spawn: job.spawn }
+        }
+        Task::Reach { spawn, run, host, port } => Done::Reach {
+            spawn,
+            event: Event::Reached { run, port, result: reach(&host, port).await },
+        },
+    }
+}
+
+async fn query(cluster: &Arc<Cluster>, mut missing: Vec<JobRef>) -> Result<Findings, Unavailable> {
+    let mut findings = Findings { jobs: cluster.scheduler.list().await?, searched: Vec::new() };
+    let mut listed: HashMap<_, HashSet<_>> = HashMap::new();
+    for job in &findings.jobs {
+        listed.entry((job.spawn.clone(), job.owner.clone())).or_default().insert(job.id.clone());
+    }
+    let is_listed = |spawn: &str, owner: &str, id: Option<&String>| {
+        let ids = listed.get(&(spawn.to_owned(), owner.to_owned()));
+        ids.is_some_and(|ids| id.is_none_or(|id| ids.contains(id)))
+    };
+    missing.retain(|job| !is_listed(&job.spawn, &job.owner, job.id.as_ref()));
+    if !missing.is_empty() {
+        match cluster.scheduler.look_up(&missing).await {
+            Ok(Findings { jobs, searched }) => {
+                findings.jobs.extend(
+                    jobs.into_iter().filter(|j| !is_listed(&j.spawn, &j.owner, Some(&j.id))),
+                );
+                findings.searched = searched;
+            }
+            Err(error) => {
+                tracing::warn!(cluster = cluster.name, %error, "cannot look up missing jobs")
+            }
+        }
+    }
+    for job in &mut findings.jobs {
+        if let Some(address) = job.node.as_ref().and_then(|node| cluster.settings.address_of(node))
+        {
+            job.address = address.ok();
+        }
+    }
+    Ok(findings)
+}
+
+/// The hub should not be given an address that does not answer.
+async fn reach(host: &str, port: u16) -> Result<(), String> {
+    let deadline = Instant::now() + REACH_PATIENCE;
+    let mut why = "no answer".to_owned();
+    while Instant::now() < deadline {
+        match timeout_at(deadline, TcpStream::connect((host, port))).await {
+            Ok(Ok(_)) => return Ok(()),
+            Ok(Err(error)) => why = error.to_string(),
+            Err(_) => break,
+        }
+        sleep(Duration::from_millis(500)).await;
+    }
+    Err(why)
+}
