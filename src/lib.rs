@@ -3,6 +3,7 @@
 pub mod config;
 pub mod job;
 pub mod keys;
+pub mod launcher;
 pub mod processes;
 pub mod profile;
 pub mod scheduler;

@@ -1,0 +1,77 @@
+//! One start of the set-up and the command.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+
+use nix::unistd::Pid;
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe;
+use tokio::task::JoinHandle;
+
+use super::output::{LastWords, Output};
+use super::place::Place;
+use super::port::{self, Listener, Port};
+use crate::processes::own_binary;
+use crate::wire::Run;
+
+pub struct Child {
+    pub pid: Pid,
+    pub port: Port,
+    pub answered: JoinHandle<Listener>,
+    output: JoinHandle<LastWords>,
+}
+
+impl Child {
+    pub fn start(run: &Run, place: &Place, output: &Output) -> Result<Self, String> {
+        place.check_home()?;
+        let port = Port::choose(run.listen, run.ports)?;
+        Self::spawn(run, place, output, port)
+            .map_err(|error| format!("Cannot start bash: {error}."))
+    }
+
+    fn spawn(run: &Run, place: &Place, output: &Output, port: Port) -> anyhow::Result<Self> {
+        let mut url = reqwest::Url::parse(&format!("http://{}", port.address))?;
+        url.set_path(run.env.get("JUPYTERHUB_SERVICE_PREFIX").map_or("/", String::as_str));
+        let mut env = run.env.clone();
+        env.insert("JUPYTERHUB_SERVICE_URL".into(), url.to_string());
+
+        let ((stdin, feeder), (collector, stdout)) = (std::io::pipe()?, std::io::pipe()?);
+        let mut bash = Command::new("/bin/bash");
+        bash.args(["-c", &run.setup, "gpuspawner-setup"]).arg(own_binary()).arg("launch-command");
+        bash.arg("--scratch").arg(&place.scratch);
+        bash.args(run.prefer_path.then_some("--prefer-path"));
+        bash.args(env.get("PYTHONPATH").map(|path| format!("--hub-python-path={path}")));
+        bash.arg("--").args(&run.command);
+        bash.current_dir(&place.home).envs(place.login.iter().cloned()).process_group(0);
+        bash.stdin(stdin).stderr(stdout.try_clone()?).stdout(stdout);
+        let pid = Pid::from_raw(bash.spawn()?.id().cast_signed());
+
+        // Through a pipe, so that the site's login scripts neither see nor undo them.
+        let variables: String =
+            env.iter().map(|(name, value)| format!("{name}={value}\0")).collect();
+        let mut feeder = pipe::Sender::from_owned_fd(feeder.into())?;
+        tokio::spawn(async move { feeder.write_all(variables.as_bytes()).await });
+        let is_secret = |name: &str| {
+            ["TOKEN", "SECRET", "PASSWORD", "KEY"].iter().any(|word| name.contains(word))
+        };
+        let secrets = env.into_iter().filter(|(name, value)| is_secret(name) && value.len() >= 8);
+        let collector = pipe::Receiver::from_owned_fd(collector.into())?;
+        let probe_path = format!("{}/api", url.path().trim_end_matches('/'));
+        Ok(Self {
+            pid,
+            answered: tokio::spawn(port::answered(port.address, probe_path)),
+            output: tokio::spawn(
+                output.clone().collect(collector, secrets.map(|(_, value)| value).collect()),
+            ),
+            port,
+        })
+    }
+
+    /// Call it once the processes are gone.
+    pub async fn last_words(self) -> LastWords {
+        self.answered.abort();
+        let drained = tokio::time::timeout(Duration::from_secs(1), self.output).await;
+        drained.ok().and_then(Result::ok).unwrap_or_default()
+    }
+}

@@ -1,0 +1,66 @@
+//! Runs inside the job, as the user. It shares nothing with the service but `wire`.
+
+mod child;
+pub mod command;
+mod family;
+mod link;
+mod output;
+mod place;
+mod port;
+mod python;
+mod supervisor;
+
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::sync::{mpsc, watch};
+
+use crate::wire::{self, Cause, Hello, Status, Ticket};
+use link::Link;
+use output::Output;
+use place::Place;
+use supervisor::Supervisor;
+
+/// How long a finished job keeps its GPUs while trying to say why it finished.
+const LAST_WORD: Duration = Duration::from_secs(3);
+
+/// Reads its ticket from standard input, and returns the job's exit code.
+pub async fn run(spawn: String, job: String) -> anyhow::Result<u8> {
+    let ticket: Ticket =
+        serde_json::from_reader(std::io::stdin().lock()).context("cannot read the job's ticket")?;
+    let instance = crate::keys::random_hex(8);
+    let place = Place::find(&instance);
+    let fallback_log = place.home.join(wire::fallback_log(&spawn));
+    let output = Output::default();
+    let (status, statuses) = watch::channel(Status::Starting);
+    let (order, orders) = mpsc::channel(8);
+    let hello = Hello { protocol: wire::PROTOCOL, spawn, instance, job };
+    let link = Link::new(ticket, hello, fallback_log.clone())?;
+    let supervisor = Supervisor::new(place, output.clone(), status.clone(), orders)?;
+    let link = tokio::spawn(link.keep_up(order, statuses, output.clone()));
+
+    let cause = supervisor.run().await;
+    status.send_replace(Status::Ended(cause.clone()));
+    if tokio::time::timeout(LAST_WORD, link).await.is_err() {
+        let last_words = format!("{}gpuspawner: the job ended: {cause:?}\n", output.take());
+        let mut options = std::fs::OpenOptions::new();
+        let file = options.create(true).append(true).mode(0o600).open(fallback_log);
+        let _ = file.and_then(|mut file| file.write_all(last_words.as_bytes()));
+    }
+    Ok(exit_code(&cause))
+}
+
+fn exit_code(cause: &Cause) -> u8 {
+    let code = match cause {
+        Cause::Stopped | Cause::Exited { exit_code: 0 } => return 0,
+        Cause::TimeLimit => return wire::EXIT_TIME_LIMIT as u8,
+        Cause::Signalled(_) => 143,
+        Cause::Killed { exit_code, .. } | Cause::Exited { exit_code } => *exit_code,
+        Cause::Failed { exit_code, .. } => exit_code.unwrap_or(1),
+    };
+    // Grid Engine runs the job again on 99, and holds it on 100.
+    let misread = [0, 99, 100, wire::EXIT_TIME_LIMIT].contains(&code);
+    u8::try_from(code).ok().filter(|_| !misread).unwrap_or(1)
+}

@@ -1,0 +1,65 @@
+//! The child's output on its way to the service. When there is too much, the end is kept.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use tokio::sync::Notify;
+
+use crate::wire::FAILURE_PREFIX;
+
+const MAX_UNSENT: usize = 32 * 1024;
+const MAX_LINE: u64 = 8 * 1024;
+
+#[derive(Clone, Default)]
+pub struct Output {
+    unsent: Arc<Mutex<String>>,
+    arrived: Arc<Notify>,
+}
+
+/// What a child's output says about why it ended.
+#[derive(Default)]
+pub struct LastWords {
+    pub failure: Option<String>,
+    pub line: String,
+}
+
+impl Output {
+    pub fn push(&self, text: &str) {
+        let mut unsent = self.unsent.lock();
+        unsent.push_str(text);
+        if unsent.len() > 2 * MAX_UNSENT {
+            let cut = unsent.ceil_char_boundary(unsent.len() - MAX_UNSENT);
+            unsent.replace_range(..cut, "[some output was dropped]\n");
+        }
+        self.arrived.notify_one();
+    }
+
+    pub fn take(&self) -> String {
+        std::mem::take(&mut self.unsent.lock())
+    }
+
+    pub async fn arrived(&self) {
+        self.arrived.notified().await;
+    }
+
+    /// Copies `pipe` to its end, without `secrets`: a set-up may well print its environment.
+    pub async fn collect(self, pipe: impl AsyncRead + Unpin, secrets: Vec<String>) -> LastWords {
+        let mut pipe = BufReader::new(pipe);
+        let (mut bytes, mut last) = (Vec::new(), LastWords::default());
+        while let Ok(1..) = (&mut pipe).take(MAX_LINE).read_until(b'\n', &mut bytes).await {
+            let line = String::from_utf8_lossy(&bytes).into_owned();
+            let line = secrets.iter().fold(line, |line, secret| line.replace(secret, "[secret]"));
+            self.push(&line);
+            match line.trim().strip_prefix(FAILURE_PREFIX) {
+                Some(failure) => last.failure = Some(failure.to_owned()),
+                None if !line.trim().is_empty() => last.line = line,
+                None => {}
+            }
+            bytes.clear();
+            // A child that prints without end must not starve the connection or the signals.
+            tokio::task::coop::consume_budget().await;
+        }
+        last
+    }
+}
