@@ -1,5 +1,7 @@
 //! GPU notebooks for JupyterHub on batch clusters. `docs/architecture.md` is the map.
 
+pub mod api;
+pub mod cli;
 pub mod config;
 pub mod job;
 pub mod keys;
@@ -12,4 +14,5 @@ pub mod store;
 pub mod text;
 pub mod token;
 pub mod toml_file;
+pub mod web;
 pub mod wire;

@@ -1,0 +1,36 @@
+//! Reading a JSON body. Handlers do it themselves, so that nothing is read before the token is checked.
+
+use std::time::Duration;
+
+use actix_web::http::StatusCode;
+use actix_web::web::Payload;
+use serde::de::DeserializeOwned;
+
+use super::Problem;
+
+const MAX_BYTES: usize = 1024 * 1024;
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub async fn json<T: DeserializeOwned>(payload: Payload) -> Result<T, Problem> {
+    let bytes = tokio::time::timeout(PATIENCE, payload.to_bytes_limited(MAX_BYTES))
+        .await
+        .map_err(|_| {
+            Problem::new(StatusCode::REQUEST_TIMEOUT, "too_slow", "The body took over 30 s.")
+        })?
+        .map_err(|_| {
+            Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", "The body is over 1 MiB.")
+        })?
+        .map_err(Problem::invalid)?;
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let value: serde_json::Value = serde_json::from_slice(text).map_err(|error| {
+        Problem::new(
+            StatusCode::BAD_REQUEST,
+            "malformed_json",
+            format!("The body is not JSON: {error}."),
+        )
+    })?;
+    if !value.is_object() {
+        return Err(Problem::invalid("The body must be a JSON object."));
+    }
+    serde_path_to_error::deserialize(value).map_err(Problem::invalid)
+}

@@ -1,0 +1,173 @@
+//! The one route that compute nodes can reach, and the service's end of a launcher's connection.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::time::Duration;
+
+use actix_web::http::StatusCode;
+use actix_web::{HttpRequest, HttpResponse, web};
+use actix_ws::{Message, MessageStream, Session};
+use anyhow::{Context, bail};
+use tokio::time::{Instant, interval_at, sleep, timeout};
+
+use super::{Problem, auth};
+use crate::profile::is_plain_name;
+use crate::scheduler::Reason;
+use crate::spawn::{Event, Link, Outcome, Spawn, Spawns};
+use crate::wire::{self, Hello, Order, Report, Run, Status};
+
+/// A launcher sends at most 64 KiB of output at a time, which JSON can make six times as long.
+const MAX_MESSAGE: usize = 512 * 1024;
+/// Past this many messages in a second, the rest wait.
+const MESSAGES_A_SECOND: u32 = 20;
+
+pub async fn link(
+    request: HttpRequest,
+    payload: web::Payload,
+    web::Query(hello): web::Query<Hello>,
+    spawns: web::Data<Spawns>,
+) -> actix_web::Result<HttpResponse> {
+    if !spawns.context.launcher_keys.accepts(&hello.spawn, auth::bearer(&request)?) {
+        let detail = "The credential is not this spawn's.";
+        return Err(Problem::new(StatusCode::UNAUTHORIZED, "invalid_token", detail).into());
+    }
+    if hello.protocol != wire::PROTOCOL {
+        return Err(refuse_protocol(&spawns, hello).await?.into());
+    }
+    if !is_plain_name(&hello.job) || !is_plain_name(&hello.instance) {
+        return Err(Problem::invalid("job, instance: must be plain names").into());
+    }
+    let (response, session, messages) = actix_ws::handle(&request, payload)?;
+    let id = hello.spawn.clone();
+    let link = spawns.link(hello).await.map_err(Problem::from)?;
+    actix_web::rt::spawn(async move {
+        let mut conversation = Conversation { spawns, id, session, run_sent: None, limit_sent: 0 };
+        if let Err(error) = conversation.hold(link, messages.max_frame_size(MAX_MESSAGE)).await {
+            tracing::debug!(spawn = conversation.id, %error, "launcher disconnected");
+        }
+        let _ = timeout(Duration::from_secs(1), conversation.session.close(None)).await;
+    });
+    Ok(response)
+}
+
+async fn refuse_protocol(spawns: &Spawns, hello: Hello) -> Result<Problem, Problem> {
+    let message = format!(
+        "The launcher on the node speaks protocol {}, and the service {}. \
+         An admin should install the same gpuspawner for both.",
+        hello.protocol,
+        wire::PROTOCOL
+    );
+    if spawns.get(hello.spawn.clone()).await?.is_some_and(|spawn| spawn.launcher.is_none()) {
+        spawns.apply(hello.spawn, Event::Stop(Outcome::new(Reason::Failed, &message))).await?;
+    }
+    Ok(Problem::new(StatusCode::UPGRADE_REQUIRED, "protocol_mismatch", message))
+}
+
+struct Conversation {
+    spawns: web::Data<Spawns>,
+    id: String,
+    session: Session,
+    run_sent: Option<u32>,
+    limit_sent: u64,
+}
+
+impl Conversation {
+    async fn hold(&mut self, mut link: Link, mut messages: MessageStream) -> anyhow::Result<()> {
+        let mut heartbeat = interval_at(Instant::now() + wire::HEARTBEAT, wire::HEARTBEAT);
+        let (mut silent_beats, mut received, mut window) = (0, 0, Instant::now());
+        link.changes.mark_changed();
+        loop {
+            tokio::select! {
+                Ok(()) = link.changes.changed() => {
+                    let spawn = link.changes.borrow_and_update().clone();
+                    self.give_orders(&spawn).await?;
+                }
+                _ = heartbeat.tick() => {
+                    silent_beats += 1;
+                    anyhow::ensure!(silent_beats <= 3, "it has gone silent");
+                    timeout(wire::HEARTBEAT, self.session.ping(b"")).await??;
+                }
+                message = messages.recv() => {
+                    silent_beats = 0;
+                    match message.context("it hung up")?? {
+                        Message::Text(text) => self.hear(serde_json::from_str(&text)?).await?,
+                        Message::Close(_) => return Ok(()),
+                        _ => {}
+                    }
+                    received += 1;
+                    if received == MESSAGES_A_SECOND {
+                        sleep(Duration::from_secs(1).saturating_sub(window.elapsed())).await;
+                        (received, window) = (0, Instant::now());
+                    }
+                }
+            }
+        }
+    }
+
+    async fn send(&mut self, order: Order) -> anyhow::Result<()> {
+        Ok(timeout(wire::HEARTBEAT, self.session.text(serde_json::to_string(&order)?)).await??)
+    }
+
+    async fn hear(&mut self, report: Report) -> anyhow::Result<()> {
+        match report {
+            Report::Output(text) => {
+                if let Err(error) = self.spawns.logs.append(&self.id, text).await {
+                    tracing::warn!(spawn = self.id, %error, "cannot keep the job's output");
+                }
+            }
+            Report::Status(status) => {
+                let ended = matches!(status, Status::Ended(_));
+                // On failure the connection drops, and the launcher says it again.
+                self.spawns.apply(self.id.clone(), Event::Reported(status)).await?;
+                if ended {
+                    self.send(Order::Goodbye).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn give_orders(&mut self, spawn: &Spawn) -> anyhow::Result<()> {
+        if !spawn.is_wanted() {
+            return self.send(Order::Stop).await;
+        }
+        if self.limit_sent != spawn.time_limit.seconds() {
+            self.limit_sent = spawn.time_limit.seconds();
+            self.send(Order::TimeLimit(self.limit_sent)).await?;
+        }
+        // The hub's secrets go out only once the scheduler has said that the job runs, and where.
+        if let Some(host) = spawn.host.as_ref().filter(|_| self.run_sent != Some(spawn.run)) {
+            self.run_sent = Some(spawn.run);
+            let run = self.run_for(spawn, host).await?;
+            self.send(Order::Run(Box::new(run))).await?;
+        }
+        Ok(())
+    }
+
+    async fn run_for(&self, spawn: &Spawn, host: &str) -> anyhow::Result<Run> {
+        let Some(launch) = self.spawns.launch(self.id.clone()).await? else {
+            bail!("it has ended")
+        };
+        let (plan, job) = (&spawn.plan, &spawn.plan.job);
+        let command = [job.command.clone(), launch.command].into_iter().find(|c| !c.is_empty());
+        let ports = self.spawns.context.clusters.get(&plan.cluster).and_then(|c| c.settings.ports);
+        Ok(Run {
+            number: spawn.run,
+            setup: job.setup_script(plan.note.as_deref()).map_err(anyhow::Error::msg)?,
+            command: command.unwrap_or_else(|| vec!["jupyterhub-singleuser".into()]),
+            prefer_path: !job.command.is_empty(),
+            env: launch.env,
+            listen: listening_address(host).await,
+            ports: ports.map(|ports| (ports.0, ports.1)),
+        })
+    }
+}
+
+/// A notebook on this very machine is kept off the network.
+async fn listening_address(host: &str) -> IpAddr {
+    let resolved = tokio::net::lookup_host((host, 0)).await.into_iter().flatten();
+    match resolved.map(|address| address.ip()).min() {
+        Some(ip) if ip.is_loopback() => ip,
+        Some(IpAddr::V6(_)) => Ipv6Addr::UNSPECIFIED.into(),
+        _ => Ipv4Addr::UNSPECIFIED.into(),
+    }
+}

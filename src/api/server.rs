@@ -1,0 +1,121 @@
+//! Starting the service, and stopping it without touching any job.
+
+use std::fs::File;
+use std::net::{SocketAddr, TcpListener};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_web::middleware::DefaultHeaders;
+use actix_web::{App, HttpServer, web};
+use anyhow::{Context as _, bail};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::config::Config;
+use crate::keys::{self, LauncherKeys};
+use crate::profile::Catalog;
+use crate::scheduler::Clusters;
+use crate::spawn::{Context, Spawns};
+use crate::token::Tokens;
+use crate::wire;
+
+const PROFILE_SCAN_INTERVAL: Duration = Duration::from_secs(1);
+
+pub async fn serve(config: Config) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let _lock = lock_state(&config.state_dir)?;
+    // Each notebook holds a connection, and the usual limit is 1,024 files.
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most.min(1 << 16), most)?;
+
+    let main_socket = bind(config.listen.0, "listen")?;
+    let launcher_socket = bind(config.launcher.listen.0, "launcher.listen")?;
+    let launcher_url = config.launcher.url(launcher_socket.local_addr()?);
+    let url = format!("http://{}", main_socket.local_addr()?);
+    let spawns = web::Data::new(start_spawns(&config, launcher_url.clone())?);
+    let tokens = web::Data::new(Tokens::open(&config.state_dir)?);
+
+    let main = {
+        let spawns = spawns.clone();
+        HttpServer::new(move || {
+            let headers = DefaultHeaders::new().add(("X-Content-Type-Options", "nosniff"));
+            super::with_routes(App::new().app_data(spawns.clone()).app_data(tokens.clone()))
+                .0
+                .wrap(headers)
+        })
+    };
+    let launchers = {
+        let spawns = spawns.clone();
+        HttpServer::new(move || {
+            App::new()
+                .app_data(spawns.clone())
+                .route(wire::LINK_PATH, web::get().to(super::launcher::link))
+        })
+    };
+    // A client that hangs up is no longer waiting for its spawn.
+    let main = main.workers(2).disable_signals().h1_allow_half_closed(false).tcp_nodelay(true);
+    let main = main.listen(main_socket)?.run();
+    let launchers = launchers.workers(2).disable_signals().tcp_nodelay(true);
+    let launchers =
+        launchers.listen_rustls_0_23(launcher_socket, spawns.context.launcher_keys.tls()?)?.run();
+    tracing::info!(url, launcher_url, version = env!("CARGO_PKG_VERSION"), "listening");
+
+    // Everything is stored before it is answered, and clients retry: there is nothing to drain.
+    tokio::select! {
+        stopped = main => stopped?,
+        stopped = launchers => stopped?,
+        () = spawns.failed() => bail!("the reconciler has failed"),
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    spawns.finish_submits().await;
+    tracing::info!("shut down; jobs and notebooks go on");
+    Ok(())
+}
+
+fn lock_state(state_dir: &Path) -> anyhow::Result<File> {
+    let opened = keys::private_folder(state_dir).and_then(|()| File::open(state_dir));
+    let folder = opened.with_context(|| format!("cannot use {} for state", state_dir.display()))?;
+    match folder.try_lock() {
+        Err(std::fs::TryLockError::WouldBlock) => {
+            bail!("another gpuspawner is using {}", state_dir.display())
+        }
+        locked => locked.map(|()| folder).context("cannot lock the state folder"),
+    }
+}
+
+fn bind(address: SocketAddr, key: &str) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).with_context(|| format!("cannot listen on {address} (`{key}`)"))
+}
+
+fn start_spawns(config: &Config, launcher_url: String) -> anyhow::Result<Spawns> {
+    let clusters = Arc::new(Clusters::new(&config.clusters));
+    let catalog = Arc::new(config.catalog(&clusters)?);
+    for cluster in clusters.iter() {
+        tokio::spawn(cluster.clone().keep_surveying());
+    }
+    keep_scanning(catalog.clone());
+    let launcher_keys = LauncherKeys::open(&config.state_dir)?;
+    let abandon_after = config.abandon_after.duration();
+    Spawns::start(
+        &config.state_dir,
+        Context { catalog, clusters, launcher_keys, launcher_url, abandon_after },
+    )
+}
+
+/// On a thread of its own, since a folder on NFS can hang.
+fn keep_scanning(catalog: Arc<Catalog>) {
+    std::thread::spawn(move || {
+        let mut was_readable = true;
+        loop {
+            std::thread::sleep(PROFILE_SCAN_INTERVAL);
+            let scanned = catalog.refresh();
+            if let (Err(error), true) = (&scanned, was_readable) {
+                tracing::error!(%error, "the profiles stay as they were");
+            }
+            was_readable = scanned.is_ok();
+        }
+    });
+}

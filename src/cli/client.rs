@@ -1,0 +1,95 @@
+//! The command line's connection to a running service.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use reqwest::{Method, RequestBuilder, Response, Url};
+use serde::de::DeserializeOwned;
+
+use crate::api::{List, Problem};
+
+#[derive(clap::Args)]
+pub struct Connection {
+    /// Where the service is
+    #[arg(long, env = "GPUSPAWNER_URL", default_value = "http://127.0.0.1:8642", global = true)]
+    url: Url,
+    /// A file that holds a token
+    #[arg(long, env = "GPUSPAWNER_TOKEN_FILE", value_name = "FILE", global = true)]
+    token_file: Option<PathBuf>,
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    url: Url,
+    token: String,
+}
+
+impl Connection {
+    pub fn open(self) -> anyhow::Result<Client> {
+        let file = self.token_file.context("give --token-file, or set GPUSPAWNER_TOKEN_FILE")?;
+        let token = std::fs::read_to_string(&file)
+            .with_context(|| format!("cannot read {}", file.display()))?;
+        let mut http = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(60));
+        if self.url.scheme() == "http" {
+            // Otherwise reqwest fails on a machine without CA certificates.
+            http = http.tls_certs_only([]);
+        }
+        let token = token.trim_start_matches('\u{feff}').trim().to_owned();
+        Ok(Client { http: http.build()?, url: self.url, token })
+    }
+}
+
+impl Client {
+    pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        let mut url = self.url.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(["api", "v1"]).extend(path);
+        }
+        self.http.request(method, url).bearer_auth(&self.token)
+    }
+
+    pub fn get(&self, path: &[&str]) -> RequestBuilder {
+        self.request(Method::GET, path)
+    }
+
+    /// A refusal comes back as a `Problem`.
+    pub async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
+        let response = request.send().await.map_err(|error| {
+            anyhow!(
+                "cannot reach the service at {}: {}",
+                self.url,
+                anyhow::Error::from(error).root_cause()
+            )
+        })?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let problem = response.json::<Problem>().await;
+        Err(problem.map_or_else(|_| anyhow!("{} answered {status}", self.url), Into::into))
+    }
+
+    pub async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
+        Ok(self.send(request).await?.json().await?)
+    }
+
+    /// Reads pages until there are no more, or `most` items have come.
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &impl serde::Serialize,
+        most: usize,
+    ) -> anyhow::Result<Vec<T>> {
+        let (mut items, mut cursor) = (Vec::new(), None);
+        while items.len() < most {
+            let request = self.get(&[path]).query(query).query(&[("cursor", cursor)]);
+            let page: List<T> =
+                self.json(request.query(&[("limit", (most - items.len()).min(1000))])).await?;
+            items.extend(page.items);
+            let Some(next) = page.next else { break };
+            cursor = Some(next);
+        }
+        Ok(items)
+    }
+}
