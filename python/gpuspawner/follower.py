@@ -1,0 +1,156 @@
+"""One event stream and one periodic report, for all of a hub's servers."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from jupyterhub.app import JupyterHub
+
+from .client import Client, Json, Refused, Unknown
+
+RETRY_SECONDS = 1.0
+# The service sends something every 15 s.
+SILENCE_SECONDS = 50.0
+
+_tasks: set[asyncio.Task[None]] = set()
+
+
+def in_background(work: Coroutine[Any, Any, None]) -> None:
+    task = asyncio.create_task(work)
+    _tasks.add(task)
+    task.add_done_callback(_tasks.discard)
+
+
+async def started_hub() -> JupyterHub:
+    """Until then the hub has not loaded all its servers, and a report would disown the rest."""
+    while not (JupyterHub.initialized() and hasattr(JupyterHub.instance(), "_start_future")):
+        await asyncio.sleep(0.1)
+    await asyncio.shield(JupyterHub.instance()._start_future)
+    return JupyterHub.instance()
+
+
+@dataclass
+class Held:
+    """A spawn that the hub has, as the service last described it."""
+
+    id: str
+    on_change: Callable[[], None]
+    view: Json = field(default_factory=dict)
+
+    @property
+    def is_over(self) -> bool:
+        return self.view.get("state") in ("stopping", "ended")
+
+    def update(self, view: Json) -> None:
+        if view["revision"] > self.view.get("revision", 0):
+            self.view = view
+            self.on_change()
+
+
+class Follower:
+    def __init__(self, client: Client, log: logging.Logger) -> None:
+        self.client = client
+        self.log = log
+        self._held: dict[str, Held] = {}
+        self._stops: set[str] = set()
+        self._report_now = asyncio.Event()
+        in_background(self._listen())
+        in_background(self._report())
+
+    def hold(self, spawn_id: str, on_change: Callable[[], None]) -> Held:
+        self._held[spawn_id] = Held(spawn_id, on_change)
+        return self._held[spawn_id]
+
+    def release(self, held: Held) -> None:
+        if self._held.get(held.id) is held:
+            del self._held[held.id]
+
+    async def refresh(self, held: Held) -> Json:
+        """Reading a ready spawn is also what tells the service that the hub has its endpoint."""
+        view = await self.client.json("GET", f"/spawns/{held.id}")
+        held.update(view)
+        return view
+
+    async def stop(self, spawn_id: str) -> None:
+        """If the service is away, the stop is sent when it is back."""
+        self._stops.add(spawn_id)
+        await self._send_stop(spawn_id)
+
+    async def send_stops(self) -> None:
+        for spawn_id in list(self._stops):
+            await self._send_stop(spawn_id)
+
+    async def _send_stop(self, spawn_id: str) -> None:
+        with suppress(Refused):
+            await self.client.json("DELETE", f"/spawns/{spawn_id}")
+        self._stops.discard(spawn_id)
+
+    def _deliver(self, view: Json) -> None:
+        if held := self._held.get(view["id"]):
+            held.update(view)
+
+    async def _listen(self) -> None:
+        while True:
+            with suppress(Unknown, Refused):
+                await self._listen_once()
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _listen_once(self) -> None:
+        unread = b""
+        chunks = 0
+
+        def on_chunk(chunk: bytes) -> None:
+            nonlocal unread, chunks
+            chunks += 1
+            if chunks == 1:
+                # Its reply has whatever changed while there was no stream.
+                self._report_now.set()
+            *lines, unread = (unread + chunk).split(b"\n")
+            for line in lines:
+                if line.startswith(b"data:"):
+                    self._deliver(json.loads(line.removeprefix(b"data:")))
+
+        stream = asyncio.create_task(self.client.stream("/events?passive=true", on_chunk))
+        try:
+            heard = -1
+            while chunks > heard and not stream.done():
+                heard = chunks
+                await asyncio.wait([stream], timeout=SILENCE_SECONDS)
+            if stream.done():
+                stream.result()
+        finally:
+            stream.cancel()
+
+    async def _report(self) -> None:
+        await started_hub()
+        complaint = ""
+        while True:
+            self._report_now.clear()
+            try:
+                await self.send_stops()
+                held = {held.id: held.view.get("revision", 0) for held in self._held.values()}
+                reply = await self.client.json("PUT", "/holdings", {"spawns": held})
+            except (Unknown, Refused) as error:
+                if str(error) != complaint:
+                    self.log.warning("gpuspawner: %s (servers are left as they are)", error)
+                complaint, pause = str(error), RETRY_SECONDS
+            else:
+                for view in reply["changed"]:
+                    self._deliver(view)
+                complaint, pause = "", reply["next_report_seconds"]
+            with suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(self._report_now.wait(), pause)
+
+
+_followers: dict[tuple[str, str, asyncio.AbstractEventLoop], Follower] = {}
+
+
+def follower_for(url: str, token_file: str, log: logging.Logger) -> Follower:
+    key = (url, token_file, asyncio.get_running_loop())
+    if key not in _followers:
+        _followers[key] = Follower(Client(url, token_file), log)
+    return _followers[key]
