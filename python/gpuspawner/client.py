@@ -1,5 +1,6 @@
 """HTTP calls to the service."""
 
+import asyncio
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -50,10 +51,12 @@ class Client:
         await self._fetch("GET", path, streaming_callback=on_chunk, request_timeout=3600)
 
     async def _fetch(self, method: str, path: str, **options: Any) -> HTTPResponse:
+        if not self.token_file:
+            raise Unknown("the hub has neither c.GPUSpawner.token_file nor GPUSPAWNER_TOKEN_FILE")
         try:
             # Read each time, so that the token can be replaced while the hub runs.
             token = Path(self.token_file).read_text("utf-8-sig").strip()
-            response = await self._http.fetch(
+            fetching = self._http.fetch(
                 f"{self.url}/api/v1{path}",
                 method=method,
                 headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
@@ -61,6 +64,8 @@ class Client:
                 follow_redirects=False,
                 **options,
             )
+            # Tornado logs a traceback for a request that is cancelled.
+            response = await asyncio.shield(fetching)
         except (OSError, HTTPClientError, HTTPInputError) as error:
             raise Unknown(f"no answer from {self.url}: {error}") from None
         except ValueError:

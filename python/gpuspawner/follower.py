@@ -25,11 +25,17 @@ def in_background(work: Coroutine[Any, Any, None]) -> None:
     task.add_done_callback(_tasks.discard)
 
 
+def hub_start() -> asyncio.Future[None] | None:
+    """Done once this process's hub has started; None while there is no hub."""
+    hub = JupyterHub.instance() if JupyterHub.initialized() else None
+    return getattr(hub, "_start_future", None)
+
+
 async def started_hub() -> JupyterHub:
     """Until then the hub has not loaded all its servers, and a report would disown the rest."""
-    while not (JupyterHub.initialized() and hasattr(JupyterHub.instance(), "_start_future")):
+    while not (start := hub_start()):
         await asyncio.sleep(0.1)
-    await asyncio.shield(JupyterHub.instance()._start_future)
+    await asyncio.shield(start)
     return JupyterHub.instance()
 
 

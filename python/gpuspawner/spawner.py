@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import threading
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
@@ -14,7 +15,15 @@ from traitlets import default
 
 from .client import Json, Refused, Unknown
 from .failure import SpawnFailure
-from .follower import RETRY_SECONDS, Follower, Held, follower_for, in_background, started_hub
+from .follower import (
+    RETRY_SECONDS,
+    Follower,
+    Held,
+    follower_for,
+    hub_start,
+    in_background,
+    started_hub,
+)
 
 PERCENT = {"submitting": 10, "queued": 25, "starting": 60, "ready": 90, "stopping": 90, "ended": 90}
 LOG_LINES = 20
@@ -28,12 +37,10 @@ class GPUSpawner(Spawner):
     """Runs each server in a job on a GPU cluster, through the gpuspawner service."""
 
     url = traitlets.Unicode(
-        os.environ.get("GPUSPAWNER_URL", "http://127.0.0.1:8642"),
         help="Where the service is. The default is $GPUSPAWNER_URL, or else this machine.",
     ).tag(config=True)
 
     token_file = traitlets.Unicode(
-        os.environ.get("GPUSPAWNER_TOKEN_FILE", ""),
         help="A file with this hub's token. The default is $GPUSPAWNER_TOKEN_FILE.",
     ).tag(config=True)
 
@@ -51,6 +58,14 @@ class GPUSpawner(Spawner):
         self._held: Held | None = None
         self._obstacle = ""
         self._news = asyncio.Event()
+
+    @default("url")
+    def _url_from_environment(self) -> str:
+        return os.environ.get("GPUSPAWNER_URL", "http://127.0.0.1:8642")
+
+    @default("token_file")
+    def _token_file_from_environment(self) -> str:
+        return os.environ.get("GPUSPAWNER_TOKEN_FILE", "")
 
     @default("start_timeout")
     def _wait_out_the_queue(self) -> int:
@@ -83,13 +98,17 @@ class GPUSpawner(Spawner):
             if issubclass(hub.spawner_class, cls):
                 hub.spawner_class(config=hub.config)._follower()
 
-        with suppress(RuntimeError):  # No event loop, so no hub is importing this.
-            asyncio.get_running_loop()
-            in_background(follow())
+        def watch_for_hub() -> None:
+            for _ in range(100):
+                if start := hub_start():
+                    start.get_loop().call_soon_threadsafe(lambda: in_background(follow()))
+                    return
+                time.sleep(0.1)
+
+        # The hub imports its plugins before it has an event loop, and offers them no later hook.
+        threading.Thread(target=watch_for_hub, daemon=True).start()
 
     def _follower(self) -> Follower:
-        if not self.token_file:
-            self.log.error("Set c.GPUSpawner.token_file or GPUSPAWNER_TOKEN_FILE")
         return follower_for(self.url, self.token_file, self.log)
 
     def get_state(self) -> Json:
