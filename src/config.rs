@@ -15,6 +15,7 @@ use crate::toml_file::{self, BadFile, Mistake};
 #[serde(deny_unknown_fields, default)]
 pub struct Config {
     pub listen: Address,
+    pub tls: Option<Tls>,
     pub state_dir: PathBuf,
     profiles_dir: Option<PathBuf>,
     pub abandon_after: Span,
@@ -27,6 +28,14 @@ pub struct Config {
 pub struct Launcher {
     pub listen: Address,
     url: Option<String>,
+}
+
+/// The site's certificate for the main listener, as PEM files.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tls {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -46,6 +55,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             listen: Address(([127, 0, 0, 1], 8642).into()),
+            tls: None,
             state_dir: "state".into(),
             profiles_dir: None,
             abandon_after: Span::from_seconds(600),
@@ -91,6 +101,9 @@ impl Config {
         let mut config = toml_file::parse(&file.display().to_string(), &text, Self::mistakes)?;
         let beside = |path: &Path| file.parent().unwrap_or(Path::new("")).join(path);
         config.state_dir = beside(&config.state_dir);
+        config.tls = config
+            .tls
+            .map(|tls| Tls { certificate: beside(&tls.certificate), key: beside(&tls.key) });
         config.profiles_dir = match &config.profiles_dir {
             Some(named) => Some(beside(named)),
             None => Some(beside(Path::new("profiles"))).filter(|folder| folder.exists()),

@@ -86,11 +86,21 @@ impl LauncherKeys {
     }
 
     pub fn tls(&self) -> anyhow::Result<rustls::ServerConfig> {
-        let certificate = CertificateDer::from_pem_slice(self.pem.as_bytes())?;
-        let key = PrivateKeyDer::from_pem_slice(self.pem.as_bytes())?;
-        let provider = rustls::crypto::aws_lc_rs::default_provider();
-        let builder = rustls::ServerConfig::builder_with_provider(provider.into());
-        let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
-        Ok(builder.with_single_cert(vec![certificate], key)?)
+        tls(self.pem.as_bytes(), self.pem.as_bytes())
     }
+}
+
+pub fn tls_from_files(certificate: &Path, key: &Path) -> anyhow::Result<rustls::ServerConfig> {
+    let read =
+        |path: &Path| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+    tls(&read(certificate)?, &read(key)?)
+        .with_context(|| format!("cannot use {} with {}", certificate.display(), key.display()))
+}
+
+fn tls(chain: &[u8], key: &[u8]) -> anyhow::Result<rustls::ServerConfig> {
+    let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>()?;
+    let provider = rustls::crypto::aws_lc_rs::default_provider();
+    let builder = rustls::ServerConfig::builder_with_provider(provider.into());
+    let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
+    Ok(builder.with_single_cert(chain, PrivateKeyDer::from_pem_slice(key)?)?)
 }

@@ -28,6 +28,11 @@ pub fn fallback_log(spawn: &str) -> String {
     format!("{USER_FOLDER}/{spawn}.log")
 }
 
+/// Where the ticket waits when the scheduler would show it to others, relative to the home.
+pub fn ticket_file(spawn: &str) -> String {
+    format!("{USER_FOLDER}/{spawn}.ticket")
+}
+
 /// All that a job carries. It is good for one spawn, until that ends.
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Ticket {
@@ -67,8 +72,19 @@ pub struct Run {
     /// Whether the set-up's `PATH` is searched before the launcher's own folder.
     pub prefer_path: bool,
     pub env: BTreeMap<String, String>,
+    pub home: Home,
     pub listen: std::net::IpAddr,
     pub ports: Option<(u16, u16)>,
+}
+
+/// The child's `HOME` and working directory.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Home {
+    Account,
+    /// Where the scheduler started the launcher.
+    Scratch,
+    At(std::path::PathBuf),
 }
 
 #[derive(Debug, Deserialize, Serialize)]

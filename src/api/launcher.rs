@@ -148,13 +148,13 @@ impl Conversation {
             bail!("it has ended")
         };
         let (plan, job) = (&spawn.plan, &spawn.plan.job);
-        let command = [job.command.clone(), launch.command].into_iter().find(|c| !c.is_empty());
         let ports = self.spawns.context.clusters.get(&plan.cluster).and_then(|c| c.settings.ports);
         Ok(Run {
             number: spawn.run,
             setup: job.setup_script(plan.note.as_deref()).map_err(anyhow::Error::msg)?,
-            command: command.unwrap_or_else(|| vec!["jupyterhub-singleuser".into()]),
-            prefer_path: !job.command.is_empty(),
+            command: job.command_line(&launch.command),
+            prefer_path: job.brings_command(),
+            home: job.home(),
             env: launch.env,
             listen: listening_address(host).await,
             ports: ports.map(|ports| (ports.0, ports.1)),

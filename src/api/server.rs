@@ -33,7 +33,13 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
     let main_socket = bind(config.listen.0, "listen")?;
     let launcher_socket = bind(config.launcher.listen.0, "launcher.listen")?;
     let launcher_url = config.launcher.url(launcher_socket.local_addr()?);
-    let url = format!("http://{}", main_socket.local_addr()?);
+    let tls = config
+        .tls
+        .as_ref()
+        .map(|tls| keys::tls_from_files(&tls.certificate, &tls.key))
+        .transpose()?;
+    let url =
+        format!("{}://{}", if tls.is_some() { "https" } else { "http" }, main_socket.local_addr()?);
     let spawns = web::Data::new(start_spawns(&config, launcher_url.clone())?);
     let tokens = web::Data::new(Tokens::open(&config.state_dir)?);
 
@@ -56,7 +62,10 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
     };
     // A client that hangs up is no longer waiting for its spawn.
     let main = main.workers(2).disable_signals().h1_allow_half_closed(false).tcp_nodelay(true);
-    let main = main.listen(main_socket)?.run();
+    let main = match tls {
+        Some(tls) => main.listen_rustls_0_23(main_socket, tls)?.run(),
+        None => main.listen(main_socket)?.run(),
+    };
     let launchers = launchers.workers(2).disable_signals().tcp_nodelay(true);
     let launchers =
         launchers.listen_rustls_0_23(launcher_socket, spawns.context.launcher_keys.tls()?)?.run();

@@ -14,6 +14,12 @@ use crate::toml_file::Mistake;
 pub struct Job {
     pub user: String,
     pub queue: Option<String>,
+    pub account: Option<String>,
+    pub qos: Option<String>,
+    pub requirements: Option<String>,
+    pub parallel_environment: Option<String>,
+    pub storage: Option<String>,
+    pub ephemeral: bool,
     pub gpus: u32,
     pub gpu: Gpu,
     /// For the whole job.
@@ -26,6 +32,8 @@ pub struct Job {
     pub directives: Vec<String>,
     pub command: Vec<String>,
     pub cuda: Cuda,
+    /// What the command is run through: Apptainer, unless the scheduler runs containers itself.
+    pub wrapper: Vec<String>,
 }
 
 impl Job {
@@ -46,9 +54,25 @@ impl Job {
         let env = cuda.env.iter().map(|(name, value)| {
             Ok((name.clone(), fill.text(&format!("cuda.env.{name}"), value)?))
         });
+        let container = fill.word("cuda.container", &cuda.container)?;
+        let storage = fill.line("storage", &profile.storage)?;
+        if storage.as_ref().is_some_and(|folder| !folder.starts_with('/')) {
+            return Err(Mistake::new("storage", "must be an absolute path"));
+        }
         Ok(Self {
+            wrapper: container
+                .as_deref()
+                .map(|image| apptainer(image, storage.as_deref()))
+                .unwrap_or_default(),
             user: user.to_owned(),
             queue: fill.word("queue", &profile.queue)?,
+            account: fill.word("account", &profile.account)?,
+            qos: fill.word("qos", &profile.qos)?,
+            requirements: fill.line("requirements", &profile.requirements)?,
+            parallel_environment: fill
+                .word("parallel_environment", &profile.parallel_environment)?,
+            storage,
+            ephemeral: profile.ephemeral,
             gpus: selection.gpus,
             gpu: Gpu {
                 constraint: fill.word("gpu.constraint", &gpu.constraint)?,
@@ -70,9 +94,17 @@ impl Job {
                 modules: fill.lines("cuda.modules", &cuda.modules)?,
                 root: fill.line("cuda.root", &cuda.root)?,
                 env: env.collect::<Result<_, Mistake>>()?,
+                container,
             },
         })
     }
+}
+
+fn apptainer(image: &str, home: Option<&str>) -> Vec<String> {
+    // Without --no-eval, Apptainer expands `$(…)` in the values of variables.
+    let start = ["apptainer", "exec", "--nv", "--no-eval"].into_iter();
+    let home = home.into_iter().flat_map(|home| ["--home", home]);
+    start.chain(home).chain([image]).map(str::to_owned).collect()
 }
 
 /// Fills in a profile's templates. Whatever comes out empty is left out.

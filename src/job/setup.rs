@@ -3,9 +3,29 @@
 use minijinja::context;
 
 use super::{Job, template};
-use crate::wire::FAILURE_PREFIX;
+use crate::wire::{FAILURE_PREFIX, Home};
 
 impl Job {
+    /// The profile's command, or else the one that was asked for, or else Jupyter.
+    pub fn command_line(&self, requested: &[String]) -> Vec<String> {
+        let jupyter = ["jupyterhub-singleuser".to_owned()];
+        let given = [&self.command, requested].into_iter().find(|command| !command.is_empty());
+        [&self.wrapper, given.unwrap_or(&jupyter)].concat()
+    }
+
+    /// Whether the set-up, rather than the launcher's own environment, supplies the command.
+    pub fn brings_command(&self) -> bool {
+        !self.command.is_empty() || self.cuda.container.is_some()
+    }
+
+    pub fn home(&self) -> Home {
+        match &self.storage {
+            Some(folder) => Home::At(folder.into()),
+            None if self.ephemeral => Home::Scratch,
+            None => Home::Account,
+        }
+    }
+
     /// `note` is written to the log first.
     pub fn setup_script(&self, note: Option<&str>) -> Result<String, String> {
         let cuda = &self.cuda;

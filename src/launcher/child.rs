@@ -1,6 +1,7 @@
 //! One start of the set-up and the command.
 
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -24,13 +25,19 @@ pub struct Child {
 
 impl Child {
     pub fn start(run: &Run, place: &Place, output: &Output) -> Result<Self, String> {
-        place.check_home()?;
+        let home = place.usable(&run.home)?;
         let port = Port::choose(run.listen, run.ports)?;
-        Self::spawn(run, place, output, port)
+        Self::spawn(run, place, &home, output, port)
             .map_err(|error| format!("Cannot start bash: {error}."))
     }
 
-    fn spawn(run: &Run, place: &Place, output: &Output, port: Port) -> anyhow::Result<Self> {
+    fn spawn(
+        run: &Run,
+        place: &Place,
+        home: &Path,
+        output: &Output,
+        port: Port,
+    ) -> anyhow::Result<Self> {
         let mut url = reqwest::Url::parse(&format!("http://{}", port.address))?;
         url.set_path(run.env.get("JUPYTERHUB_SERVICE_PREFIX").map_or("/", String::as_str));
         let mut env = run.env.clone();
@@ -43,7 +50,7 @@ impl Child {
         bash.args(run.prefer_path.then_some("--prefer-path"));
         bash.args(env.get("PYTHONPATH").map(|path| format!("--hub-python-path={path}")));
         bash.arg("--").args(&run.command);
-        bash.current_dir(&place.home).envs(place.login.iter().cloned()).process_group(0);
+        bash.current_dir(home).env("HOME", home).envs(place.login.iter().cloned()).process_group(0);
         bash.stdin(stdin).stderr(stdout.try_clone()?).stdout(stdout);
         let pid = Pid::from_raw(bash.spawn()?.id().cast_signed());
 

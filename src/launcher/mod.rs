@@ -33,6 +33,7 @@ pub async fn run(spawn: String, job: String) -> anyhow::Result<u8> {
     let instance = crate::keys::random_hex(8);
     let place = Place::find(&instance);
     let fallback_log = place.home.join(wire::fallback_log(&spawn));
+    let _ = std::fs::remove_file(place.home.join(wire::ticket_file(&spawn)));
     let output = Output::default();
     let (status, statuses) = watch::channel(Status::Starting);
     let (order, orders) = mpsc::channel(8);

@@ -25,6 +25,24 @@ pub struct Profile {
     /// The partition or queue.
     #[serde(skip_serializing_if = "is_default")]
     pub queue: Option<String>,
+    /// The account to charge (Slurm, Grid Engine), or the accounting group (HTCondor).
+    #[serde(skip_serializing_if = "is_default")]
+    pub account: Option<String>,
+    /// The quality of service (Slurm).
+    #[serde(skip_serializing_if = "is_default")]
+    pub qos: Option<String>,
+    /// A ClassAd expression that the machine must satisfy (HTCondor).
+    #[serde(skip_serializing_if = "is_default")]
+    pub requirements: Option<String>,
+    /// For jobs with more than one core; `smp` if absent (Grid Engine).
+    #[serde(skip_serializing_if = "is_default")]
+    pub parallel_environment: Option<String>,
+    /// A lasting folder on the node, used in place of the user's home.
+    #[serde(skip_serializing_if = "is_default")]
+    pub storage: Option<String>,
+    /// The notebook works in the job's scratch folder, which is deleted when it ends (HTCondor).
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ephemeral: bool,
     /// The site's own lines, in the scheduler's syntax.
     #[serde(default, skip_serializing_if = "is_default")]
     pub directives: Vec<String>,
@@ -135,4 +153,7 @@ pub struct Cuda {
     /// Variables to set.
     #[serde(skip_serializing_if = "is_default")]
     pub env: IndexMap<String, String>,
+    /// An image to run Jupyter in.
+    #[serde(skip_serializing_if = "is_default")]
+    pub container: Option<String>,
 }

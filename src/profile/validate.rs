@@ -59,6 +59,11 @@ impl Profile {
             "gpu.min_capability",
             "must be a compute capability, such as 7.5",
         );
+        require(
+            !(self.ephemeral && self.storage.is_some()),
+            "ephemeral",
+            "give `storage` or `ephemeral`, not both",
+        );
         for (name, list) in &self.options {
             let key = format!("options.{name}");
             require(is_identifier(name), &key, "a list's name has letters, digits and `_`");

@@ -3,6 +3,8 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::profile::Size;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub name: String,
@@ -15,7 +17,12 @@ pub struct Node {
 /// A node's GPUs of one kind.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cards {
+    /// The scheduler's name for the kind, as `gpu.type` takes it.
     pub kind: Option<String>,
+    /// The driver's name for the card.
+    pub model: Option<String>,
+    pub capability: Option<f64>,
+    pub memory: Option<Size>,
     pub total: u32,
     pub free: u32,
 }

@@ -6,17 +6,22 @@ use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
 
-use super::{
-    Availability, Kind, Node, SPAWN_ID_LENGTH, Scheduler, Settings, Submission, local, slurm,
-};
+use super::{Availability, Kind, Node, Scheduler, Settings, Unavailable, local, slurm};
 use crate::job::Job;
 use crate::processes::own_binary;
 use crate::profile::{Options, Profile};
 use crate::toml_file::Mistake;
-use crate::wire::Ticket;
 
 const SURVEY_INTERVAL: Duration = Duration::from_secs(15);
 const SURVEY_STALE_AFTER: Duration = Duration::from_secs(50);
+
+/// How the scheduler has been answering queries.
+#[derive(Clone, Debug, Default)]
+pub struct Health {
+    pub answered_at: Option<jiff::Timestamp>,
+    /// Why the latest query failed, if it did.
+    pub error: Option<String>,
+}
 
 pub struct Cluster {
     pub name: String,
@@ -25,6 +30,7 @@ pub struct Cluster {
     pub launcher: String,
     pub scheduler: Box<dyn Scheduler>,
     survey: RwLock<Option<(Instant, Arc<[Node]>)>>,
+    health: RwLock<Health>,
 }
 
 impl Cluster {
@@ -35,38 +41,40 @@ impl Cluster {
             Kind::Local => Box::new(local::Local::new(settings, &launcher)),
         };
         let settings = settings.clone();
-        Self { name: name.to_owned(), settings, launcher, scheduler, survey: RwLock::default() }
+        Self {
+            name: name.to_owned(),
+            settings,
+            launcher,
+            scheduler,
+            survey: RwLock::default(),
+            health: RwLock::default(),
+        }
+    }
+
+    pub fn health(&self) -> Health {
+        self.health.read().clone()
+    }
+
+    /// Passes a query's result through, keeping count of it in the cluster's health.
+    pub fn noted<T>(&self, result: Result<T, Unavailable>) -> Result<T, Unavailable> {
+        let mut health = self.health.write();
+        health.error = result.as_ref().err().map(ToString::to_string);
+        if result.is_ok() {
+            health.answered_at = Some(jiff::Timestamp::now());
+        }
+        result
     }
 
     /// Asks what is free, for ever. Pages read the last answer and never wait for the next.
     pub async fn keep_surveying(self: Arc<Self>) {
         loop {
-            match self.scheduler.nodes().await {
+            match self.noted(self.scheduler.nodes().await) {
                 Ok(Some(nodes)) => *self.survey.write() = Some((Instant::now(), nodes.into())),
                 Ok(None) => return,
                 Err(error) => tracing::warn!(cluster = self.name, %error, "cannot list nodes"),
             }
             tokio::time::sleep(SURVEY_INTERVAL).await;
         }
-    }
-
-    /// The job as it would be submitted, but with no credential, and then its set-up as comments.
-    pub fn preview(&self, mut job: Job) -> Result<String, String> {
-        let note = self.scheduler.scale_down(&mut job);
-        let ticket = Ticket {
-            url: "URL".into(),
-            credential: "CREDENTIAL".into(),
-            certificate: "CERTIFICATE".into(),
-        };
-        let spawn = "0".repeat(SPAWN_ID_LENGTH);
-        let script =
-            self.scheduler.render(&Submission { spawn: &spawn, job: &job, ticket: &ticket })?;
-        let setup: String = job
-            .setup_script(note)?
-            .lines()
-            .map(|line| format!("#   {line}").trim_end().to_owned() + "\n")
-            .collect();
-        Ok(format!("{script}\n# The launcher then runs this set-up:\n#\n{setup}"))
     }
 
     /// `None` if unknown or stale.

@@ -34,8 +34,8 @@ impl Local {
 #[async_trait]
 impl Scheduler for Local {
     /// Any site's profile can be tried here, so what is meant for a scheduler is passed over.
-    fn check(&self, _job: &Job) -> Vec<Mistake> {
-        Vec::new()
+    fn check(&self, job: &Job) -> Vec<Mistake> {
+        unsupported("the local scheduler", &[("ephemeral", job.ephemeral)])
     }
 
     fn admit(&self, user: &str) -> Result<(), AccountError> {
@@ -49,12 +49,13 @@ impl Scheduler for Local {
         Ok(())
     }
 
-    fn scale_down(&self, job: &mut Job) -> Option<&'static str> {
+    fn adapt(&self, job: &mut Job) -> Option<&'static str> {
         // The second is how WSL offers a GPU.
         if ["/dev/nvidiactl", "/dev/dxg"].iter().any(|device| Path::new(device).exists()) {
             return None;
         }
         job.gpus = 0;
+        job.wrapper.clear();
         job.cuda = crate::profile::Cuda { env: job.cuda.env.clone(), ..Default::default() };
         Some("This machine has no GPU, so the profile's GPU and CUDA parts were skipped.")
     }

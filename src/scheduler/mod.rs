@@ -4,6 +4,7 @@ pub mod account;
 mod capacity;
 mod cluster;
 mod local;
+mod rehearsal;
 pub mod run;
 mod script;
 mod settings;
@@ -14,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use capacity::{Availability, Cards, Node};
-pub use cluster::{Cluster, Clusters};
+pub use cluster::{Cluster, Clusters, Health};
 pub use settings::{Kind, Settings};
 
 use crate::job::Job;
@@ -37,6 +38,17 @@ pub trait Scheduler: Send + Sync {
     /// Returns the job's id.
     async fn submit(&self, submission: &Submission) -> Result<String, SubmitError>;
 
+    /// The scheduler's own check of a job, which submits nothing. It is made as the job's user if
+    /// `as_user`, and as the service otherwise.
+    async fn dry_run(&self, _submission: &Submission, _as_user: bool) -> Result<(), SubmitError> {
+        Ok(())
+    }
+
+    /// The longest that the job's queue lets it run, where the scheduler tells.
+    async fn longest_time(&self, _job: &Job) -> Result<Option<Span>, Unavailable> {
+        Ok(None)
+    }
+
     /// Every tagged job that the service can see, in one query.
     async fn list(&self) -> Result<Vec<Listed>, Unavailable>;
 
@@ -52,8 +64,8 @@ pub trait Scheduler: Send + Sync {
     /// Whether the job could be given these cards; `None` if that cannot be told.
     fn fits(&self, job: &Job, node: &Node, cards: &Cards) -> Option<bool>;
 
-    /// Drops what cannot be had here, and says so. Only a stand-in for a cluster may.
-    fn scale_down(&self, _job: &mut Job) -> Option<&'static str> {
+    /// Fits a new job to this scheduler, and returns what its user should be told of that.
+    fn adapt(&self, _job: &mut Job) -> Option<&'static str> {
         None
     }
 }

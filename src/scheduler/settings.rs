@@ -16,6 +16,13 @@ pub enum Kind {
     Local,
 }
 
+impl Kind {
+    /// The schedulers that are driven by commands: each one's name in the configuration, and the
+    /// commands that the service runs.
+    pub const COMMANDS: &[(Self, &str, &[&str])] =
+        &[(Self::Slurm, "slurm", &["sbatch", "squeue", "scancel", "sinfo", "scontrol"])];
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Connect {

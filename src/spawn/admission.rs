@@ -114,7 +114,7 @@ impl Spawns {
         if let Some(mistake) = cluster.scheduler.check(&job).pop() {
             return Err(mistake.into());
         }
-        let note = cluster.scheduler.scale_down(&mut job).map(str::to_owned);
+        let note = cluster.scheduler.adapt(&mut job).map(str::to_owned);
         let plan = Plan {
             client: client.to_owned(),
             server: request.server,

@@ -48,7 +48,8 @@ pub async fn perform(task: Task, context: &Context) -> Done {
 }
 
 async fn query(cluster: &Arc<Cluster>, mut missing: Vec<JobRef>) -> Result<Findings, Unavailable> {
-    let mut findings = Findings { jobs: cluster.scheduler.list().await?, searched: Vec::new() };
+    let mut findings =
+        Findings { jobs: cluster.noted(cluster.scheduler.list().await)?, searched: Vec::new() };
     let mut listed: HashMap<_, HashSet<_>> = HashMap::new();
     for job in &findings.jobs {
         listed.entry((job.spawn.clone(), job.owner.clone())).or_default().insert(job.id.clone());

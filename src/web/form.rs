@@ -40,6 +40,7 @@ struct Entry<'a> {
     name: &'a str,
     title: &'a str,
     description: &'a str,
+    ephemeral: bool,
     fields: Vec<Field>,
 }
 
@@ -48,6 +49,7 @@ fn entry<'a>(name: &'a str, profile: &'a Profile, previous: &Options) -> Entry<'
         name,
         title: &profile.title,
         description: &profile.description,
+        ephemeral: profile.ephemeral,
         fields: profile.fields(previous),
     }
 }

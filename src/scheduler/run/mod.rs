@@ -46,6 +46,10 @@ impl Errand {
         Self { user: Some(user.to_owned()), ..self }
     }
 
+    pub fn maybe_user(self, user: Option<&String>) -> Self {
+        Self { user: user.cloned(), ..self }
+    }
+
     pub fn input(self, input: String) -> Self {
         Self { input, ..self }
     }

@@ -1,6 +1,7 @@
 //! Reading squeue.
 
 use super::states;
+use crate::profile::Span;
 use crate::scheduler::{Listed, TAG_LENGTH, Unavailable, spawn_of};
 use crate::text::one_line;
 
@@ -32,12 +33,16 @@ fn job(line: &str) -> Option<Listed> {
         status: states::status(state, reason, exit_code(exit)),
         node: Some(node.to_owned()).filter(|node| !["n/a", "", "(null)"].contains(&node.as_str())),
         address: None,
-        time_limit: match limit.split(':').count() {
-            _ if limit == "UNLIMITED" => "365d".parse().ok(),
-            2 => format!("00:{limit}").parse().ok(),
-            _ => limit.parse().ok(),
-        },
+        time_limit: time_limit(limit),
     })
+}
+
+pub fn time_limit(text: &str) -> Option<Span> {
+    match text.split(':').count() {
+        _ if ["UNLIMITED", "infinite"].contains(&text) => "3650d".parse().ok(),
+        2 => format!("00:{text}").parse().ok(),
+        _ => text.parse().ok(),
+    }
 }
 
 /// 22.05 prints the wait status, `768`; later versions print `3:0`.

@@ -103,6 +103,20 @@ impl Scheduler for Slurm {
         job_id(&self.runner.run(errand).await?)
     }
 
+    async fn dry_run(&self, submission: &Submission, as_user: bool) -> Result<(), SubmitError> {
+        let script = self.render(submission).map_err(SubmitError::Rejected)?;
+        let errand = self.errand("sbatch", &["--test-only"]).input(script);
+        let output =
+            self.runner.run(errand.maybe_user(as_user.then_some(&submission.job.user))).await?;
+        if output.code == 0 { Ok(()) } else { Err(states::refusal(output.words())) }
+    }
+
+    async fn longest_time(&self, job: &Job) -> Result<Option<Span>, Unavailable> {
+        let table =
+            self.runner.run(self.errand("sinfo", &["--all", "--format=%P|%l"])).await?.good()?;
+        Ok(nodes::longest_time(&table, job))
+    }
+
     async fn list(&self) -> Result<Vec<Listed>, Unavailable> {
         self.squeue(None).await
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::job::Job;
+use crate::profile::Span;
 use crate::scheduler::{Cards, Node, Unavailable};
 use crate::text::one_line;
 
@@ -62,6 +63,7 @@ pub fn cards(gres: &str, used: &str) -> Vec<Cards> {
         free: total.saturating_sub(used.get(&kind).copied().unwrap_or(0)),
         kind,
         total,
+        ..Cards::default()
     });
     kinds.collect()
 }
@@ -81,6 +83,18 @@ fn gpu_counts(gres: &str) -> BTreeMap<Option<String>, u32> {
         *sum = sum.saturating_add(count.parse().unwrap_or(0));
     }
     counts
+}
+
+/// Reads lines of `PARTITION|LIMIT`. A job that names several partitions gets the longest.
+pub fn longest_time(table: &str, job: &Job) -> Option<Span> {
+    let is_wanted = |partition: &str| match &job.queue {
+        Some(queues) => queues.split(',').any(|queue| queue == partition.trim_end_matches('*')),
+        None => partition.ends_with('*'),
+    };
+    let rows = table.lines().filter_map(|line| line.split_once('|'));
+    rows.filter(|(name, _)| is_wanted(name))
+        .filter_map(|(_, limit)| super::jobs::time_limit(limit))
+        .max()
 }
 
 pub fn fits(job: &Job, node: &Node, cards: &Cards) -> Option<bool> {

@@ -29,6 +29,9 @@ pub fn check(job: &Job) -> Vec<Mistake> {
         &[
             ("gpu.min_capability", gpu.min_capability.is_some()),
             ("gpu.min_memory", gpu.min_memory.is_some()),
+            ("requirements", job.requirements.is_some()),
+            ("parallel_environment", job.parallel_environment.is_some()),
+            ("ephemeral", job.ephemeral),
         ],
     );
     let refusals = job.directives.iter().filter_map(|line| check_directive(job, line).err());
@@ -61,7 +64,13 @@ fn check_directive(job: &Job, directive: &str) -> Result<(), String> {
     }
     // sbatch keeps only the last of a repeated option, so one of the two would be lost.
     let ours = resources(job);
-    let shorts = [("partition", "-p"), ("constraint", "-C"), ("cpus-per-task", "-c")];
+    let shorts = [
+        ("partition", "-p"),
+        ("account", "-A"),
+        ("qos", "-q"),
+        ("constraint", "-C"),
+        ("cpus-per-task", "-c"),
+    ];
     let short_of = |long| shorts.iter().find(|(name, _)| *name == long).map(|(_, short)| *short);
     match ours.iter().find(|(long, _)| gives(long, short_of(*long))) {
         Some((long, _)) => Err(format!("`--{long}` is already set by the profile's other keys")),
@@ -79,6 +88,8 @@ fn resources(job: &Job) -> Vec<(&'static str, String)> {
     };
     let options = [
         ("partition", job.queue.clone()),
+        ("account", job.account.clone()),
+        ("qos", job.qos.clone()),
         ("constraint", job.gpu.constraint.clone()),
         if per_task { ("gpus-per-task", gpus) } else { ("gres", gpus.map(|n| format!("gpu:{n}"))) },
         cpus,

@@ -17,6 +17,8 @@ use crate::wire::Status;
 const LAUNCHER_GRACE: Duration = Duration::from_secs(15);
 /// How long a job may run without its launcher connecting.
 const LAUNCHER_PATIENCE: Duration = Duration::from_secs(120);
+/// The same, where the scheduler may first have to fetch an image.
+const CONTAINER_PATIENCE: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -94,7 +96,12 @@ impl Tracked {
                 spawn.state == State::Stopping && memory.verdict_by.is_some_and(|by| by <= now);
             return late.then_some(Event::VerdictOverdue);
         }
-        let silent = memory.running_since.is_some_and(|since| now - since >= LAUNCHER_PATIENCE);
+        let patience = if spawn.plan.job.cuda.container.is_some() {
+            CONTAINER_PATIENCE
+        } else {
+            LAUNCHER_PATIENCE
+        };
+        let silent = memory.running_since.is_some_and(|since| now - since >= patience);
         if !spawn.collected && now - memory.waited_at >= site.abandon_after {
             Some(Event::Stop(Outcome::new(
                 Reason::Abandoned,
