@@ -1,0 +1,168 @@
+"""A running `gpuspawner serve`, with a folder of its own."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import requests
+
+from . import GPUSPAWNER, REPOSITORY, free_port, is_listening, run, wait_for
+
+STAND_IN = [sys.executable, "-c", (Path(__file__).parent / "notebook.py").read_text()]
+
+
+def toml_lines(table):
+    return "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
+
+
+class Service:
+    def __init__(self, folder, backend):
+        self.folder, self.backend = folder, backend
+        self.port, self.launcher_port = free_port(), free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.config = folder / "gpuspawner.toml"
+        self.log = folder / "service.log"
+        self.user = backend.service_user
+        self.process = None
+        (folder / "profiles").mkdir()
+        (folder / "state").mkdir()
+        if self.user:
+            shutil.chown(folder / "state", self.user)
+        self.configure()
+        self.add_profile("plain")
+        self.token = self.new_token("hub", "hub")
+
+    def configure(self, top=None, cluster=None, extra=""):
+        listeners = {
+            "listen": f"127.0.0.1:{self.port}",
+            "launcher.listen": f"127.0.0.1:{self.launcher_port}",
+        }
+        self.config.write_text(
+            toml_lines(listeners | (top or {}))
+            + "[clusters.test]\n"
+            + toml_lines(self.backend.settings() | (cluster or {}))
+            + extra
+        )
+
+    def write_profile(self, name, text):
+        draft = self.folder / "profiles" / f".{name}"
+        draft.write_text(text)
+        draft.rename(self.folder / "profiles" / f"{name}.toml")
+
+    def add_profile(self, name, text=""):
+        self.write_profile(name, f'title = "{name}"\n{self.backend.profile}{text}')
+        if self.process:
+            assert self.cli("profile", "check", "--config", self.config, name).stdout
+            wait_for(lambda: self.get(f"/profiles/{name}").ok)
+
+    def add_shipped_profiles(self):
+        """With a toolkit that the tests can make without touching /usr/local."""
+        (self.folder / "profiles/plain.toml").unlink()
+        self.cuda = self.folder / "cuda"
+        for part in ("bin", "lib64"):
+            (self.cuda / part).mkdir(parents=True)
+        for file in (REPOSITORY / "profiles").glob("*.toml"):
+            text = file.read_text()
+            self.write_profile(file.stem, text.replace("/usr/local/cuda", str(self.cuda)))
+
+    def new_token(self, role, name, *more):
+        create = ["token", "create", "--config", self.config, "--role", role, "--name", name]
+        token = run(GPUSPAWNER, *create, *more).stdout.strip()
+        (self.folder / f"{name}.token").touch(0o600)
+        (self.folder / f"{name}.token").write_text(token + "\n")
+        return token
+
+    def client_env(self, name="hub"):
+        token_file = str(self.folder / f"{name}.token")
+        return {**os.environ, "GPUSPAWNER_URL": self.url, "GPUSPAWNER_TOKEN_FILE": token_file}
+
+    def cli(self, *arguments, name="hub", **options):
+        return run(GPUSPAWNER, *arguments, env=self.client_env(name), **options)
+
+    def start(self, **env):
+        self.process = subprocess.Popen(
+            [GPUSPAWNER, "serve", "--verbose", "--config", self.config],
+            stderr=self.log.open("a"),
+            user=self.user,
+            cwd="/",
+            env={"PATH": "/usr/bin:/bin", "SERVICE_SECRET": "not for jobs", **env},
+        )
+        wait_for(lambda: self.process.poll() is not None or is_listening(self.port))
+        assert self.process.poll() is None and self.http("GET", "/readyz").ok, self.log.read_text()
+        return self
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(10) == 0
+        self.process = None
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        self.process = None
+
+    def clean_up(self):
+        if self.process:
+            admin = self.new_token("admin", "clean-up")
+            live = self.get("/spawns?live=true&limit=1000", token=admin).json()["items"]
+            for wait in (0, 20):
+                for spawn in live:
+                    self.api("DELETE", f"/spawns/{spawn['id']}?wait={wait}", token=admin)
+            self.stop()
+
+    def http(self, method, path, **options):
+        with requests.Session() as session:
+            session.trust_env = False
+            return session.request(method, self.url + path, timeout=120, **options)
+
+    def api(self, method, path, token=None, headers=None, **options):
+        headers = {"Authorization": f"Bearer {token or self.token}", **(headers or {})}
+        return self.http(method, f"/api/v1{path}", headers=headers, **options)
+
+    def get(self, path, **options):
+        return self.api("GET", path, **options)
+
+    def request(self, token=None, **body):
+        defaults = {"user": self.backend.user, "profile": "plain", "command": STAND_IN}
+        return self.api("POST", "/spawns", token=token, json=defaults | body)
+
+    def spawn(self, **body):
+        response = self.request(**body)
+        assert response.status_code == 201, response.text
+        return response.json()
+
+    def read(self, spawn, wait=0):
+        return self.get(f"/spawns/{spawn['id']}?wait={wait}").json()
+
+    def job_log(self, spawn):
+        return self.get(f"/spawns/{spawn['id']}/log").text
+
+    def ready(self, spawn=None, **body):
+        spawn = self.read(spawn or self.spawn(**body), wait=60)
+        assert spawn["state"] == "ready", f"{spawn}\n{self.job_log(spawn)}"
+        return spawn
+
+    def reaches(self, spawn, state, seconds=40):
+        return wait_for(lambda: (now := self.read(spawn))["state"] == state and now, seconds)
+
+    def outcome(self, spawn, seconds=40):
+        return self.reaches(spawn, "ended", seconds)["outcome"]
+
+    def end(self, spawn, wait=30):
+        return self.api("DELETE", f"/spawns/{spawn['id']}?wait={wait}").json()
+
+    def commands(self, *programs):
+        """How often the service has run these."""
+        lines = [json.loads(line) for line in self.log.read_text().splitlines()]
+        return sum(line.get("program") in programs for line in lines)
+
+
+def inside(spawn):
+    return requests.get(spawn["endpoint"]["url"], timeout=30).json()
+
+
+def shell(spawn, script):
+    return requests.post(spawn["endpoint"]["url"], data=script.encode(), timeout=30).json()

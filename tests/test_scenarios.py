@@ -1,0 +1,138 @@
+"""What must hold on every scheduler, written once."""
+
+import os
+import pwd
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import is_alive, is_listening, wait_for
+from harness.service import inside, shell
+
+everywhere = pytest.mark.everywhere
+with_a_queue = pytest.mark.everywhere(where=lambda backend: backend.has_queue)
+
+AWKWARD = "a b,'c' \"d\" $(e) $HOME `f` \\ \n#$ -l x\n#SBATCH -p y\t€ %j {{ z }}"
+
+
+@everywhere
+def test_a_notebook_runs_as_its_user_with_its_gpus_and_stops(service, backend):
+    service.add_profile("two", "resources.gpus = { default = 1, max = 2 }\n")
+    spawn = service.ready(profile="two", options={"gpus": 2}, env={"AWKWARD": AWKWARD})
+    seen, account = inside(spawn), pwd.getpwnam(backend.user)
+    assert seen["user"] == seen["env"]["USER"] == backend.user
+    assert seen["cwd"] == seen["env"]["HOME"] == account.pw_dir
+    assert seen["env"]["SHELL"] == account.pw_shell
+    assert seen["env"]["AWKWARD"] == AWKWARD
+    assert "SERVICE_SECRET" not in seen["env"]
+    if backend.has_queue:
+        assert len(seen["env"]["CUDA_VISIBLE_DEVICES"].split(",")) == 2
+    stray = shell(spawn, "trap '' TERM; setsid sleep 600 >/dev/null & echo $!").strip()
+
+    assert service.end(spawn)["outcome"]["reason"] == "stopped"
+    assert not is_alive(seen["pid"]) and not is_alive(stray)
+    assert "the stand-in is starting" in service.job_log(spawn)
+    wait_for(lambda: not backend.has_job(spawn))
+
+
+@with_a_queue
+def test_a_stop_while_queued_removes_the_job(service, backend):
+    service.add_profile("waits", backend.waits)
+    spawn = service.reaches(service.spawn(profile="waits"), "queued")
+    assert backend.has_job(spawn)
+    assert service.end(spawn)["outcome"]["reason"] == "stopped"
+    assert not backend.has_job(spawn)
+
+
+@everywhere
+def test_a_cancel_from_outside_is_told_as_one(service, backend):
+    spawn = service.ready()
+    backend.cancel(spawn)
+    assert service.outcome(spawn)["reason"] == "cancelled"
+
+
+@with_a_queue
+def test_a_cancel_from_outside_is_noticed_while_queued(service, backend):
+    service.add_profile("waits", backend.waits)
+    spawn = service.reaches(service.spawn(profile="waits"), "queued")
+    backend.cancel(spawn)
+    assert service.outcome(spawn)["reason"] == "cancelled"
+
+
+@everywhere
+def test_a_command_that_fails_gives_its_code_and_last_words(service, backend):
+    spawn = service.spawn(command=["sh", "-c", "echo first; echo no such kernel >&2; exit 99"])
+    outcome = service.outcome(spawn)
+    assert (outcome["reason"], outcome["exit_code"]) == ("failed", 99)
+    assert "no such kernel" in outcome["message"]
+    assert service.job_log(spawn).endswith("first\nno such kernel\n")
+    wait_for(lambda: not backend.has_job(service.read(spawn)))
+
+
+@with_a_queue
+def test_a_missing_toolkit_is_named(service):
+    service.add_profile("broken", 'cuda.root = "/no/such cuda"\n')
+    outcome = service.outcome(service.spawn(profile="broken"))
+    assert outcome["reason"] == "failed" and "/no/such cuda" in outcome["message"]
+
+
+@with_a_queue
+def test_a_rejected_job_gives_the_schedulers_words(service, backend):
+    text, words = backend.rejected
+    service.add_profile("rejected", text)
+    spawn = service.spawn(profile="rejected")
+    outcome = service.outcome(spawn)
+    assert outcome["reason"] == "rejected" and words in outcome["message"]
+    assert not backend.has_job(spawn)
+
+
+@everywhere
+def test_a_notebook_outlives_the_service(service, backend):
+    spawn = service.ready()
+    pid = inside(spawn)["pid"]
+    for end in (service.stop, service.kill):
+        end()
+        assert inside(spawn)["pid"] == pid
+        service.start()
+        assert service.read(spawn) == spawn
+    # Output arrives only through a launcher that has come back.
+    shell(spawn, "echo still here >&2")
+    wait_for(lambda: "still here" in service.job_log(spawn))
+    assert service.end(spawn)["outcome"]["reason"] == "stopped"
+    wait_for(lambda: not backend.has_job(spawn))
+
+
+@with_a_queue
+def test_a_job_that_starts_while_the_service_is_away_becomes_ready(service, backend):
+    service.add_profile("waits", backend.waits)
+    spawn = service.reaches(service.spawn(profile="waits"), "queued")
+    service.kill()
+    backend.let_start(spawn)
+    log = Path(f"~{backend.user}/.gpuspawner/{spawn['id']}.log").expanduser()
+    wait_for(lambda: log.exists() and str(service.launcher_port) in log.read_text(), 90)
+    assert os.stat(log).st_mode & 0o077 == 0
+    service.start().ready(spawn)
+    assert not log.exists()
+
+
+@everywhere
+def test_a_launcher_that_is_killed_ends_its_spawn_and_its_child(service):
+    spawn = service.ready()
+    pid = inside(spawn)["pid"]
+    os.kill(int(shell(spawn, f"cut -d' ' -f4 /proc/{pid}/stat")), signal.SIGKILL)
+    assert service.outcome(spawn)["reason"] == "failed"
+    wait_for(lambda: not is_listening(spawn["endpoint"]["port"]))
+
+
+@everywhere
+def test_the_time_limit_ends_a_notebook(service, backend):
+    service.add_profile(
+        "brief", 'resources.time = "1m"\n' if backend.has_queue else 'resources.time = "5s"\n'
+    )
+    began = time.monotonic()
+    spawn = service.ready(profile="brief")
+    assert service.outcome(spawn, 90)["reason"] == "time_limit"
+    assert time.monotonic() - began > (50 if backend.has_queue else 4)
+    wait_for(lambda: not backend.has_job(spawn))

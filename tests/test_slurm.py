@@ -1,0 +1,176 @@
+"""What is particular to Slurm, on the real one."""
+
+import json
+import time
+
+import pytest
+
+from harness import GPUSPAWNER, is_listening, run, wait_for
+from harness.service import inside, shell
+
+pytestmark = pytest.mark.on("slurm")
+
+NODES = {"a30": "gpu-a30", "v100": "gpu-v100", "gtx1080": "gpu-1080"}
+
+
+def wrap(service, program, script):
+    """Puts a site's wrapper before one of Slurm's commands, which it can call as "$real"."""
+    real, wrappers = service.backend.folder / "bin", service.folder / "bin"
+    wrappers.mkdir(exist_ok=True)
+    for command in real.iterdir():
+        if not (wrappers / command.name).exists():
+            (wrappers / command.name).symlink_to(command)
+    (wrappers / program).unlink()
+    (wrappers / program).write_text(f"#!/bin/bash\nreal={real / program}\n{script}\n")
+    (wrappers / program).chmod(0o755)
+    service.configure(cluster={"bin_dir": str(wrappers)})
+
+
+def test_the_four_profiles_reach_their_own_nodes(unstarted):
+    unstarted.add_shipped_profiles()
+    service = unstarted.start()
+    free = lambda: {p["name"]: p["availability"] for p in service.get("/profiles").json()["items"]}
+    assert wait_for(lambda: free()["a30"]) == {"free": 4, "total": 4}
+    names = [*NODES, "submit-gpu"]
+    spawns = [service.spawn(profile=name, server=name) for name in names]
+    for name, spawn in zip(names, map(service.ready, spawns), strict=True):
+        assert spawn["job"]["node"] in ([NODES[name]] if name in NODES else NODES.values())
+        env = inside(spawn)["env"]
+        assert env["SLURMD_NODENAME"] == spawn["job"]["node"]
+        assert env["CUDA_ROOT"] == env["CUDA_HOME"] == env["CUDA_PATH"] == str(service.cuda)
+        assert env["LD_LIBRARY_PATH"] == f"{service.cuda}/lib64"
+        assert env["PATH"].startswith(f"{service.cuda}/bin:")
+    wait_for(lambda: free()["submit-gpu"] == {"free": 8, "total": 12})
+
+
+def test_the_service_also_works_as_root(unstarted):
+    unstarted.user = None
+    spawn = unstarted.start().ready()
+    assert inside(spawn)["user"] == "alice"
+    assert unstarted.request(user="root").json()["code"] == "system_account"
+
+
+def test_without_the_sudoers_rule_the_message_says_so(unstarted):
+    unstarted.user = "bob"
+    run("chown", "-R", "bob", unstarted.folder / "state")
+    assert "sudoers rule" in unstarted.start().outcome(unstarted.spawn())["message"]
+
+
+def test_the_sudoers_rule_reaches_no_system_account(backend):
+    errand = {"program": "/usr/bin/id", "arguments": [], "input": "", "env": {}, "inherit": []}
+    errand = json.dumps(errand | {"detach": False, "seconds": 5})
+
+    def as_user(name):
+        sudo = ["sudo", "-n", "-u", name, GPUSPAWNER, "as-user"]
+        return run(*sudo, input=errand, user=backend.service_user, check=False).stdout
+
+    assert "(alice)" in as_user("alice")
+    assert "uid=" not in as_user("slurm") + as_user("root")
+
+
+def test_the_environment_reaches_a_nested_srun(service, backend):
+    value = "a,b 'c' $(d)\n€"
+    spawn = service.ready(env={"VALUE": value})
+    assert shell(spawn, f"{backend.folder}/bin/srun printenv VALUE") == value + "\n"
+
+
+def test_a_time_above_the_partitions_limit_ends_at_once(service, backend):
+    service.add_profile("long", 'resources.time = "3d"')
+    spawn = service.spawn(profile="long")
+    outcome = service.outcome(spawn)
+    assert outcome["reason"] == "rejected" and "partition's limit" in outcome["message"]
+    assert not backend.has_job(spawn)
+
+
+def test_a_closed_queue_is_waited_out(service, backend):
+    backend.call("scontrol", "update", "PartitionName=submit-gpu", "State=DRAIN")
+    try:
+        spawns = [service.spawn(server=name) for name in "ab"]
+        wait_for(lambda: all("inactive or drain" in service.read(s)["message"] for s in spawns))
+    finally:
+        backend.call("scontrol", "update", "PartitionName=submit-gpu", "State=UP")
+    assert all(map(service.ready, spawns))
+
+
+def test_an_outage_changes_nothing_and_a_stop_is_kept(service, backend):
+    service.add_profile("waits", backend.waits)
+    running, stopped = service.ready(server="a"), service.ready(server="b")
+    queued = service.reaches(service.spawn(profile="waits", server="c"), "queued")
+    backend.daemon("stop", "slurmctld")
+    try:
+        assert service.end(stopped)["outcome"]["reason"] == "stopped"
+        assert not is_listening(stopped["endpoint"]["port"])
+        assert service.end(queued, wait=0)["state"] == "stopping"
+        wait_for(lambda: "cannot list jobs" in service.log.read_text())
+        service.kill()
+        service.start()
+        assert (service.read(running), service.read(queued)["state"]) == (running, "stopping")
+    finally:
+        backend.daemon("start", "slurmctld")
+    assert service.outcome(queued, 60)["reason"] == "stopped"
+    wait_for(lambda: not backend.has_job(queued) and not backend.has_job(stopped))
+    assert service.read(running) == running
+
+
+def test_a_submit_whose_reply_is_lost_is_found_by_its_tag(unstarted, backend):
+    failure = "sbatch: error: Batch job submission failed: Socket timed out on send/recv operation"
+    wrap(unstarted, "sbatch", f'"$real" "$@" >/dev/null; echo "{failure}" >&2; exit 1')
+    unstarted.add_profile("waits", backend.waits)
+    spawn = unstarted.start().reaches(unstarted.spawn(profile="waits"), "queued")
+    assert backend.jobs(spawn) == [spawn["job"]["id"]] and unstarted.commands("sbatch") == 1
+
+
+def test_of_two_jobs_for_one_spawn_the_first_launcher_wins(unstarted, backend):
+    twice = 'script=$(cat); "$real" <<<"$script" >/dev/null; "$real" --begin=now+1hour <<<"$script"'
+    wrap(unstarted, "sbatch", twice)
+    spawn = unstarted.start().ready()
+    wait_for(lambda: backend.jobs(spawn) == [spawn["job"]["id"]])
+    assert inside(spawn)["env"]["SLURM_JOB_ID"] == spawn["job"]["id"]
+
+
+def test_a_sites_chatter_is_passed_over(unstarted):
+    for program in ("sbatch", "squeue", "sinfo"):
+        wrap(unstarted, program, 'echo "Balance: 4000"; "$real" "$@" && echo 2027')
+    assert unstarted.start().ready()["job"]["id"] not in ("4000", "2027")
+
+
+def test_another_users_job_with_the_same_name_is_not_ours(service, backend):
+    service.add_profile("waits", backend.waits)
+    spawn = service.reaches(service.spawn(profile="waits"), "queued")
+    name = f"--job-name=gpuspawner-{spawn['id']}"
+    theirs = backend.call(
+        "sbatch", "--parsable", name, "-o/dev/null", "--wrap=sleep 60", user="bob", cwd="/"
+    )
+    try:
+        assert service.end(spawn)["job"]["id"] == spawn["job"]["id"]
+        assert backend.jobs(spawn) == theirs.split()
+    finally:
+        backend.call("scancel", theirs.strip())
+
+
+def test_a_missing_launcher_is_named(unstarted):
+    unstarted.configure(cluster={"launcher": "/no/such/gpuspawner"})
+    message = unstarted.start().outcome(unstarted.spawn())["message"]
+    assert "launcher is missing" in message and "`launcher` setting" in message
+
+
+def test_a_node_that_fails_has_its_own_reason(service, backend):
+    spawn = service.ready()
+    node = f"NodeName={spawn['job']['node']}"
+    backend.call("scontrol", "update", node, "State=DOWN", "Reason=test")
+    try:
+        assert service.outcome(spawn)["reason"] == "node_failure"
+    finally:
+        backend.call("scontrol", "update", node, "State=RESUME")
+        wait_for(lambda: set(backend.call("sinfo", "-hNo%t").split()) == {"idle"}, 120)
+
+
+def test_fifty_queued_spawns_share_one_query(unstarted, backend):
+    unstarted.add_profile("waits", backend.waits)
+    service = unstarted.start()
+    for spawn in [service.spawn(profile="waits", server=str(n)) for n in range(50)]:
+        service.reaches(spawn, "queued")
+    began, before = time.monotonic(), service.commands("squeue", "sinfo", "scontrol")
+    wait_for(lambda: service.commands("squeue", "sinfo", "scontrol") >= before + 6, 60)
+    # At 12 a minute, the sixth comes 25 s after the first.
+    assert time.monotonic() - began > 25
