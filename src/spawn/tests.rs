@@ -1,5 +1,8 @@
 //! The real reconciler and store, stepped by hand, for what real schedulers cannot do on demand.
 
+mod races;
+mod simulation;
+
 use std::time::{Duration, Instant};
 
 use super::lifecycle::Site;
@@ -24,10 +27,29 @@ struct Bench {
     cancels: Vec<Option<String>>,
 }
 
+fn site(abandon_after: u64) -> Site {
+    Site {
+        abandon_after: Duration::from_secs(abandon_after),
+        launcher_url: "https://hub:8643".into(),
+    }
+}
+
 fn open(folder: &tempfile::TempDir, now: Instant) -> Reconciler {
-    let site =
-        Site { abandon_after: Duration::from_secs(600), launcher_url: "https://hub:8643".into() };
-    Reconciler::open(store::open(folder.path()).unwrap(), site, now).unwrap()
+    Reconciler::open(store::open(folder.path()).unwrap(), site(600), now).unwrap()
+}
+
+fn plan(server: &str) -> Plan {
+    let profile = toml::from_str("title = 't'").unwrap();
+    Plan {
+        client: "hub".into(),
+        server: server.into(),
+        hub_user: None,
+        profile: "p".into(),
+        options: Default::default(),
+        cluster: "c".into(),
+        job: Job::example(&profile, &Default::default()).unwrap(),
+        note: None,
+    }
 }
 
 impl Bench {
@@ -68,19 +90,8 @@ impl Bench {
     }
 
     fn admit(&mut self, server: &str) -> String {
-        let profile = toml::from_str("title = 't'").unwrap();
-        let plan = Plan {
-            client: "hub".into(),
-            server: server.into(),
-            hub_user: None,
-            profile: "p".into(),
-            options: Default::default(),
-            cluster: "c".into(),
-            job: Job::example(&profile, &Default::default()).unwrap(),
-            note: None,
-        };
         let launch = Launch { command: Vec::new(), env: Default::default() };
-        self.reconciler.admit(plan, &launch, false, self.now).unwrap().spawn.id
+        self.reconciler.admit(plan(server), &launch, false, self.now).unwrap().spawn.id
     }
 
     fn show(&mut self, jobs: &[(&str, JobStatus)]) {
@@ -257,7 +268,7 @@ fn absence_ends_a_spawn_only_without_its_launcher() {
     bench.pass(60);
     assert_eq!(bench.spawn().state, State::Ready);
     bench.apply(Event::Unlinked);
-    bench.pass(1);
+    bench.pass(2);
     assert!(bench.spawn().is_settled());
 }
 

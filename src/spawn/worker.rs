@@ -1,17 +1,33 @@
 //! Carries out the reconciler's tasks. Each runs by itself, so a hung cluster delays no other.
 
 use std::collections::{HashMap, HashSet};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::net::TcpStream;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::reconciler::{Done, Task};
 use super::{Context, Event};
 use crate::scheduler::{Cluster, Findings, JobRef, Submission, SubmitError, Unavailable};
 
 const REACH_PATIENCE: Duration = Duration::from_secs(10);
+/// Well above the time limits of a task's commands. The user directory has none.
+const TASK_PATIENCE: Duration = Duration::from_secs(10 * 60);
+
+/// A task that never answered would hold its cluster's turn for good.
+pub(super) async fn surely<T, E>(
+    work: impl Future<Output = Result<T, E>>,
+    error: fn(String) -> E,
+) -> Result<T, E> {
+    match timeout(TASK_PATIENCE, AssertUnwindSafe(work).catch_unwind()).await {
+        Ok(Ok(result)) => result,
+        Ok(Err(_)) => Err(error("gpuspawner has a bug; its log says where".into())),
+        Err(_) => Err(error("no answer within 10 minutes".into())),
+    }
+}
 
 pub async fn perform(task: Task, context: &Context) -> Done {
     let cluster_named = |name: &str| {
@@ -23,19 +39,21 @@ pub async fn perform(task: Task, context: &Context) -> Done {
             let submission =
                 Submission { spawn: &spawn, job: &plan.job, ticket: &context.ticket(&spawn) };
             let result = match cluster_named(&plan.cluster) {
-                Ok(cluster) => cluster.scheduler.submit(&submission).await,
+                Ok(cluster) => {
+                    surely(cluster.scheduler.submit(&submission), SubmitError::OutcomeUnknown).await
+                }
                 Err(Unavailable(why)) => Err(SubmitError::Rejected(why)),
             };
             Done::Submit { cluster: plan.cluster.clone(), spawn, result }
         }
         Task::Query { cluster, expected } => {
-            let result = async { query(cluster_named(&cluster)?, expected).await }.await;
+            let work = async { query(cluster_named(&cluster)?, expected).await };
+            let result = surely(work, Unavailable).await;
             Done::Query { cluster, result }
         }
         Task::Cancel { cluster, job } => {
-            if let Err(error) =
-                async { cluster_named(&cluster)?.scheduler.cancel(&job).await }.await
-            {
+            let work = async { cluster_named(&cluster)?.scheduler.cancel(&job).await };
+            if let Err(error) = surely(work, Unavailable).await {
                 tracing::warn!(spawn = job.spawn, %error, "cannot cancel the job yet");
             }
             Done::Cancel { cluster, spawn: job.spawn }

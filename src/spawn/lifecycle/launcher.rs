@@ -12,12 +12,15 @@ use crate::wire::{Cause, Status};
 const VERDICT_PATIENCE: Duration = Duration::from_secs(5);
 /// How long a job has to leave the queue by itself once its launcher is done.
 const EXIT_GRACE: Duration = Duration::from_secs(3);
+/// How long a launcher has to replace a connection that was cut. It tries after 0.2 s.
+const RELINK_GRACE: Duration = Duration::from_millis(750);
 
 impl Tracked {
     pub(super) fn linked(&mut self, instance: String, job: String, now: Instant) {
         self.memory.links += 1;
         if self.spawn.launcher.is_none() {
             self.spawn.launcher = Some(instance);
+            self.memory.conclusive_from = now;
             if self.spawn.job_id.replace(job) != self.spawn.job_id {
                 self.spawn.node = None;
             }
@@ -37,11 +40,16 @@ impl Tracked {
         self.memory.links = self.memory.links.saturating_sub(1);
         if self.memory.links == 0 {
             self.memory.hurry_since = Some(now);
+            if self.spawn.is_wanted() {
+                self.memory.conclusive_from = self.memory.conclusive_from.max(now + RELINK_GRACE);
+            }
         }
     }
 
     pub(super) fn reported(&mut self, status: Status, now: Instant) {
         match status {
+            // Or a launcher could put off its job's cancel for ever, by repeating its last word.
+            _ if self.spawn.state == State::Ended => {}
             Status::Ready { run, port }
                 if run == self.spawn.run && self.spawn.state == State::Starting =>
             {
@@ -52,7 +60,7 @@ impl Tracked {
             Status::Ended(cause) => {
                 self.ending(&cause, now + VERDICT_PATIENCE, now);
                 if !self.spawn.awaits_verdict {
-                    self.memory.cancel_at = now + EXIT_GRACE;
+                    self.memory.cancel_at = self.memory.cancel_at.min(now + EXIT_GRACE);
                     self.end();
                 }
             }

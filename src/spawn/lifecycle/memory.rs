@@ -2,9 +2,12 @@
 //!
 //! Times are monotonic, so a jump of the clock ends nothing.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::spawn::Spawn;
+
+/// How long a launcher has to find a restarted service. It tries every 3 s.
+const RECONNECT_GRACE: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Submit {
@@ -34,12 +37,15 @@ pub struct Memory {
     pub running_since: Option<Instant>,
     /// When the scheduler last had something to say about it.
     pub listed_at: Option<Instant>,
+    /// A query begun before this may lack a job that exists, or precede its launcher's return.
+    pub conclusive_from: Instant,
     /// Since when the scheduler's next word on it has been awaited.
     pub hurry_since: Option<Instant>,
     pub verdict_by: Option<Instant>,
     pub cancel_at: Instant,
     pub cancelled_at: Option<Instant>,
     pub cancelling: bool,
+    pub cancels_answered: u32,
     /// Ids of jobs that lost to another job of the same spawn.
     pub surplus: Vec<String>,
     pub port_to_reach: Option<u16>,
@@ -55,11 +61,13 @@ impl Memory {
             missed_reports: 0,
             running_since: None,
             listed_at: None,
+            conclusive_from: now,
             hurry_since: None,
             verdict_by: None,
             cancel_at: now,
             cancelled_at: None,
             cancelling: false,
+            cancels_answered: 0,
             surplus: Vec::new(),
             port_to_reach: None,
         }
@@ -67,8 +75,15 @@ impl Memory {
 
     pub fn recovered(spawn: &Spawn, now: Instant) -> Self {
         let verdict_by = spawn.awaits_verdict.then(|| now + super::LAUNCHER_GRACE);
-        let cancel_at = verdict_by.unwrap_or(now);
-        Self { submit: Submit::after_lost_reply(spawn), verdict_by, cancel_at, ..Self::new(now) }
+        let reconnects = spawn.is_wanted() && spawn.launcher.is_some();
+        Self {
+            submit: Submit::after_lost_reply(spawn),
+            conclusive_from: if reconnects { now + RECONNECT_GRACE } else { now },
+            hurry_since: spawn.job_id.is_none().then_some(now),
+            verdict_by,
+            cancel_at: verdict_by.unwrap_or(now),
+            ..Self::new(now)
+        }
     }
 }
 

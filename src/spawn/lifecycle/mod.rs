@@ -8,9 +8,10 @@ mod scheduler;
 use std::time::{Duration, Instant};
 
 pub use memory::{Memory, Submit};
+pub use scheduler::Listing;
 
 use super::{Outcome, Spawn, State};
-use crate::scheduler::{Listed, Reason, SubmitError};
+use crate::scheduler::{Reason, SubmitError};
 use crate::wire::Status;
 
 /// How long a launcher that was told to stop has, before its job is cancelled over its head.
@@ -23,11 +24,7 @@ const CONTAINER_PATIENCE: Duration = Duration::from_secs(15 * 60);
 #[derive(Clone, Debug)]
 pub enum Event {
     Submitted(Result<String, SubmitError>),
-    /// A good answer from the scheduler. `complete` says that there are no other such jobs.
-    Listed {
-        jobs: Vec<Listed>,
-        complete: bool,
-    },
+    Listed(Listing),
     CancelAnswered,
     Linked {
         instance: String,
@@ -70,11 +67,8 @@ impl Tracked {
     pub fn apply(&mut self, event: Event, site: &Site, now: Instant) {
         match event {
             Event::Submitted(result) => self.submitted(result, now),
-            Event::Listed { jobs, complete } => self.listed(&jobs, complete, site, now),
-            Event::CancelAnswered => {
-                self.memory.cancelling = false;
-                self.memory.hurry_since = Some(now);
-            }
+            Event::Listed(listing) => self.listed(&listing, site, now),
+            Event::CancelAnswered => self.cancel_answered(now),
             Event::Linked { instance, job } => self.linked(instance, job, now),
             Event::Unlinked => self.unlinked(now),
             Event::Reported(status) => self.reported(status, now),

@@ -10,6 +10,18 @@ use crate::spawn::{Outcome, State};
 const DOUBT: Duration = Duration::from_secs(20);
 const CANCEL_AGAIN_AFTER: Duration = Duration::from_secs(5);
 const FINISHING_PATIENCE: Duration = Duration::from_secs(5);
+/// A job that outlasts this many cancels is left to the regular queries.
+const HURRIED_CANCELS: u32 = 2;
+
+/// What a good answer from the scheduler says of one spawn.
+#[derive(Clone, Debug)]
+pub struct Listing {
+    pub jobs: Vec<Listed>,
+    /// There were no other such jobs.
+    pub complete: bool,
+    /// When the query began. The answer may be as old as that.
+    pub asked_at: Instant,
+}
 
 fn is_active(job: &Listed) -> bool {
     !matches!(job.status, JobStatus::Ended(_))
@@ -18,6 +30,7 @@ fn is_active(job: &Listed) -> bool {
 impl Tracked {
     pub(super) fn submitted(&mut self, result: Result<String, SubmitError>, now: Instant) {
         self.memory.submit = Submit::Done;
+        self.memory.conclusive_from = now;
         let error = match result {
             // A listing or a launcher was quicker than the reply.
             _ if self.spawn.job_id.is_some() => return,
@@ -55,11 +68,21 @@ impl Tracked {
         }
     }
 
-    pub(super) fn listed(&mut self, jobs: &[Listed], complete: bool, site: &Site, now: Instant) {
+    pub(super) fn cancel_answered(&mut self, now: Instant) {
+        self.memory.cancelling = false;
+        if !self.spawn.is_wanted() && self.memory.cancels_answered < HURRIED_CANCELS {
+            self.memory.cancels_answered += 1;
+            self.memory.hurry_since = Some(now);
+        }
+    }
+
+    pub(super) fn listed(&mut self, listing: &Listing, site: &Site, now: Instant) {
+        let jobs = &listing.jobs;
+        let conclusive = listing.asked_at >= self.memory.conclusive_from;
         self.memory.listed_at = Some(now);
         let Some(job) = self.own_job(jobs) else {
-            if complete && !jobs.iter().any(is_active) {
-                self.absent(now);
+            if listing.complete && conclusive && !jobs.iter().any(is_active) {
+                self.absent(listing.asked_at, now);
             }
             return;
         };
@@ -71,10 +94,11 @@ impl Tracked {
             jobs.iter().filter(|other| other.id != job.id && is_active(other)).peekable();
         let alone = others.peek().is_none();
         if self.spawn.launcher.is_some() {
-            self.memory.surplus = others.map(|other| other.id.clone()).collect();
+            let staying = others.filter(|other| other.status != JobStatus::Finishing);
+            self.memory.surplus = staying.map(|other| other.id.clone()).collect();
         }
         match &job.status {
-            JobStatus::Pending(why) => self.pending(why.as_deref(), now),
+            JobStatus::Pending(why) => self.pending(why.as_deref(), conclusive, now),
             JobStatus::Running => self.running(job, now),
             JobStatus::Finishing => self.finishing(site, now),
             JobStatus::Stuck(verdict) => self.judged(verdict, site, now),
@@ -82,7 +106,7 @@ impl Tracked {
                 self.spawn.node = self.spawn.node.take().or(job.node.clone());
                 self.judged(verdict, site, now);
                 self.end();
-                if alone && self.memory.submit == Submit::Done {
+                if alone && conclusive && self.memory.submit == Submit::Done {
                     self.release();
                 }
             }
@@ -107,9 +131,9 @@ impl Tracked {
         })
     }
 
-    fn pending(&mut self, why: Option<&str>, now: Instant) {
+    fn pending(&mut self, why: Option<&str>, conclusive: bool, now: Instant) {
         self.memory.running_since = None;
-        if self.spawn.host.is_some() && self.spawn.launcher.is_some() && self.memory.links == 0 {
+        if conclusive && self.spawn.host.is_some() && self.memory.links == 0 {
             let requeued =
                 Outcome::new(Reason::Preempted, "The scheduler took the job off its node.");
             return self.stop(requeued, now);
@@ -168,8 +192,12 @@ impl Tracked {
         self.spawn.awaits_verdict = false;
     }
 
-    fn absent(&mut self, now: Instant) {
+    fn absent(&mut self, asked_at: Instant, now: Instant) {
         if self.memory.links > 0 {
+            // Staying connected cannot hold up a stop, but it keeps the cancels coming.
+            if self.memory.cancelled_at.is_some() {
+                self.end();
+            }
             return;
         }
         match &mut self.memory.submit {
@@ -178,7 +206,7 @@ impl Tracked {
                 self.rejected(&words, now);
             }
             Submit::InDoubt { absent_since, .. } => {
-                if now - *absent_since.get_or_insert(now) < DOUBT {
+                if asked_at - *absent_since.get_or_insert(now) < DOUBT {
                 } else if self.spawn.is_wanted() {
                     self.memory.submit = Submit::Wanted;
                 } else {

@@ -8,7 +8,7 @@ mod requests;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 use tokio::sync::watch;
@@ -20,6 +20,11 @@ use super::lifecycle::{Event, Memory, Site, Tracked};
 use super::{Launch, Spawn, State, table};
 use crate::store::StoreError;
 use pace::Pace;
+
+/// How long the store is left alone after it has failed, or after secrets were deleted from it.
+const STORE_PAUSE: Duration = Duration::from_secs(1);
+/// How long emptying the write-ahead log waits for readers. Every spawn waits meanwhile.
+const FLUSH_PATIENCE_MS: u32 = 50;
 
 struct Entry {
     tracked: Tracked,
@@ -35,6 +40,8 @@ pub struct Reconciler {
     revisions: watch::Sender<i64>,
     /// Since when the write-ahead log has held secrets that were deleted.
     unflushed_since: Option<Instant>,
+    /// No timer fires before this.
+    timers_from: Instant,
 }
 
 impl Reconciler {
@@ -47,6 +54,7 @@ impl Reconciler {
             paces: HashMap::new(),
             revisions: watch::Sender::new(revision),
             unflushed_since: Some(now),
+            timers_from: now,
         };
         for spawn in spawns {
             reconciler.track(Memory::recovered(&spawn, now), spawn, now);
@@ -91,7 +99,11 @@ impl Reconciler {
         next.apply(event, &self.site, now);
         let (before, spawn) = (&entry.tracked.spawn, &mut next.spawn);
         if spawn != before {
-            table::save(&mut self.db, Some(before), spawn, launch)?;
+            if let Err(error) = table::save(&mut self.db, Some(before), spawn, launch) {
+                // A launcher that could not be recorded has not been silent.
+                entry.tracked.memory.running_since = None;
+                return Err(error);
+            }
             entry.changes.send_replace(Arc::new(spawn.clone()));
             if spawn.revision != before.revision {
                 announce(&self.revisions, spawn);
@@ -106,6 +118,32 @@ impl Reconciler {
             entry.tracked = next;
         }
         Ok(())
+    }
+
+    fn fire_timers(&mut self, now: Instant) {
+        if now < self.timers_from {
+            return;
+        }
+        let overdue = self
+            .entries
+            .iter()
+            .filter_map(|(id, entry)| Some((id.clone(), entry.tracked.overdue(&self.site, now)?)));
+        for (id, event) in overdue.collect::<Vec<_>>() {
+            if !self.try_apply(&id, event, now) {
+                self.timers_from = now + STORE_PAUSE;
+            }
+        }
+        if self.unflushed_since.is_some_and(|since| now - since >= STORE_PAUSE) {
+            self.unflushed_since = (self.flush_briefly() != Ok(true)).then_some(now);
+        }
+    }
+
+    /// A backup can read for minutes.
+    fn flush_briefly(&self) -> rusqlite::Result<bool> {
+        let usual: u32 = self.db.pragma_query_value(None, "busy_timeout", |row| row.get(0))?;
+        self.db.pragma_update(None, "busy_timeout", FLUSH_PATIENCE_MS)?;
+        let flushed = table::flush_deleted(&self.db);
+        self.db.pragma_update(None, "busy_timeout", usual).map(|()| flushed)
     }
 
     /// For events that will come again if they cannot be stored now.

@@ -57,8 +57,10 @@ impl Pace {
         true
     }
 
-    pub fn end_query(&mut self) {
+    /// Returns when it began.
+    pub fn end_query(&mut self) -> Option<Instant> {
         self.querying = false;
+        self.queried_at
     }
 
     pub fn free_submits(&self) -> usize {

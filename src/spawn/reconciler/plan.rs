@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::Reconciler;
 use crate::scheduler::{Findings, JobRef, JobStatus, Listed, SubmitError, Unavailable};
-use crate::spawn::lifecycle::{Event, Memory, Submit, Tracked};
+use crate::spawn::lifecycle::{Event, Listing, Memory, Submit, Tracked};
 use crate::spawn::record::Plan;
 use crate::spawn::table;
 
@@ -14,6 +14,9 @@ use crate::spawn::table;
 const CANCEL_RETRY: Duration = Duration::from_secs(30);
 /// How long an awaited answer counts as urgent.
 const URGENCY: Duration = Duration::from_secs(30);
+/// How long a connected launcher spares a hidden job its look-up, which alone would show a second
+/// job or a new time limit.
+const VOUCHING: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Debug)]
 pub enum Task {
@@ -58,16 +61,7 @@ fn job_ref(tracked: &Tracked, id: Option<String>, now: Instant) -> JobRef {
 impl Reconciler {
     /// Each task must be answered through `finish`.
     pub fn plan(&mut self, now: Instant) -> Vec<Task> {
-        let overdue = self
-            .entries
-            .iter()
-            .filter_map(|(id, entry)| Some((id.clone(), entry.tracked.overdue(&self.site, now)?)));
-        for (id, event) in overdue.collect::<Vec<_>>() {
-            self.try_apply(&id, event, now);
-        }
-        if self.unflushed_since.is_some_and(|since| now - since >= Duration::from_secs(1)) {
-            self.unflushed_since = (!table::flush_deleted(&self.db)).then_some(now);
-        }
+        self.fire_timers(now);
         let mut tasks = Vec::new();
         for (cluster, pace) in &mut self.paces {
             let all = self.entries.values_mut().map(|entry| &mut entry.tracked);
@@ -98,9 +92,9 @@ impl Reconciler {
                 self.submitted(&cluster, &spawn, result, now)
             }
             Done::Query { cluster, result } => {
-                self.paces.entry(cluster.clone()).and_modify(|pace| pace.end_query());
+                let asked_at = self.paces.get_mut(&cluster).and_then(|pace| pace.end_query());
                 match result {
-                    Ok(findings) => self.found(&cluster, findings, now),
+                    Ok(findings) => self.found(&cluster, findings, asked_at.unwrap_or(now), now),
                     Err(error) => tracing::warn!(cluster, %error, "cannot list jobs"),
                 }
             }
@@ -143,7 +137,7 @@ impl Reconciler {
         }
     }
 
-    fn found(&mut self, cluster: &str, findings: Findings, now: Instant) {
+    fn found(&mut self, cluster: &str, findings: Findings, asked_at: Instant, now: Instant) {
         let searched: HashSet<_> = findings.searched.into_iter().collect();
         let mut by_spawn: HashMap<_, Vec<Listed>> =
             searched.iter().map(|id| (id.clone(), Vec::new())).collect();
@@ -160,7 +154,8 @@ impl Reconciler {
             // Anyone can give a job this name.
             jobs.retain(|job| job.owner == spawn.user());
             if spawn.plan.cluster == cluster {
-                self.try_apply(&id, Event::Listed { jobs, complete: searched.contains(&id) }, now);
+                let listing = Listing { jobs, complete: searched.contains(&id), asked_at };
+                self.try_apply(&id, Event::Listed(listing), now);
             }
         }
     }
@@ -238,10 +233,12 @@ fn plan_cancel(tracked: &mut Tracked, now: Instant) -> Option<JobRef> {
 }
 
 fn expected(spawns: &[&mut Tracked], now: Instant) -> Vec<JobRef> {
-    // A connected launcher is proof enough that its job is there.
-    let vouched_for = |t: &Tracked| t.memory.links > 0 && t.spawn.host.is_some();
+    let is_known =
+        |t: &Tracked| t.memory.links > 0 && t.spawn.host.is_some() && t.spawn.is_wanted();
+    let vouched_for =
+        |t: &Tracked| is_known(t) && t.memory.listed_at.is_some_and(|at| now - at < VOUCHING);
     let mut expected: Vec<_> = spawns.iter().filter(|tracked| !vouched_for(tracked)).collect();
-    expected.sort_by_key(|tracked| tracked.memory.listed_at);
+    expected.sort_by_key(|tracked| (is_known(tracked), tracked.memory.listed_at));
     let mut jobs: Vec<_> =
         expected.iter().map(|t| job_ref(t, t.spawn.job_id.clone(), now)).collect();
     jobs.sort_by_key(|job| !job.urgent);

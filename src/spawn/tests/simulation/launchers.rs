@@ -1,0 +1,103 @@
+//! The model launchers: most behave, some never connect, and some only say that they have stopped.
+
+use super::*;
+
+const GIVES_UP_AFTER: Duration = Duration::from_secs(15 * 60);
+
+pub struct ModelLauncher {
+    /// As the service sees it: a dead launcher's connection lingers until its next step.
+    pub is_linked: bool,
+    /// By when a real launcher would have connected again.
+    pub back_by: Option<Instant>,
+    pub is_stubborn: bool,
+    is_cut_off: bool,
+    status: Status,
+}
+
+impl ModelLauncher {
+    pub fn new(dice: &mut Dice) -> Self {
+        let (is_stubborn, is_cut_off) = (dice.one_in(8), dice.one_in(25));
+        Self { is_linked: false, back_by: None, is_stubborn, is_cut_off, status: Status::Starting }
+    }
+
+    pub fn end(&mut self, cause: Cause) {
+        if !self.has_ended() {
+            self.status = Status::Ended(cause);
+        }
+    }
+
+    fn has_ended(&self) -> bool {
+        matches!(self.status, Status::Ended(_))
+    }
+}
+
+impl World<'_> {
+    pub fn cut_link(&mut self, index: usize) {
+        let job = &mut self.jobs[index];
+        if std::mem::take(&mut job.launcher.is_linked) {
+            job.launcher.back_by = Some(self.now + Duration::from_millis(500));
+            let id = &self.notebooks[job.notebook].id;
+            self.service.apply(id, Event::Unlinked, self.now).unwrap();
+            self.note("a connection ends", index);
+        }
+    }
+
+    pub fn step_launcher(&mut self, index: usize) {
+        let job = &mut self.jobs[index];
+        if job.status != Some(JobStatus::Running) {
+            if job.launcher.is_linked && job.launcher.has_ended() && self.dice.one_in(2) {
+                self.report(index);
+            }
+            self.cut_link(index);
+        } else if job.launcher.is_cut_off {
+            if job.started_at.is_some_and(|at| self.now - at > GIVES_UP_AFTER) {
+                job.finish(Reason::Failed);
+            }
+        } else if job.launcher.is_linked {
+            self.obey(index);
+        } else {
+            self.connect(index);
+        }
+    }
+
+    fn connect(&mut self, index: usize) {
+        let job = &mut self.jobs[index];
+        let notebook = &mut self.notebooks[job.notebook];
+        let (spawn, instance) = (notebook.id.clone(), index.to_string());
+        let hello = Hello { protocol: 1, spawn, instance, job: job.id.clone() };
+        match self.service.link(hello, self.now) {
+            Ok(_) => {
+                job.launcher.is_linked = true;
+                notebook.winner.get_or_insert(index);
+                self.note("a launcher connects", index);
+            }
+            Err(LinkRefusal::Over) => {
+                job.finish(Reason::Exited);
+                self.note("a launcher is turned away", index);
+            }
+            Err(_) => {}
+        }
+    }
+
+    fn obey(&mut self, index: usize) {
+        let spawn = self.spawn(self.jobs[index].notebook);
+        let launcher = &mut self.jobs[index].launcher;
+        if !spawn.is_wanted() {
+            launcher.end(Cause::Stopped);
+        } else if spawn.host.is_some() && !launcher.has_ended() {
+            launcher.status = Status::Ready { run: spawn.run, port: 4000 };
+        }
+        let leaves = launcher.has_ended() && !launcher.is_stubborn;
+        if !self.report(index) {
+            self.cut_link(index);
+        } else if leaves {
+            self.jobs[index].finish(Reason::Exited);
+        }
+    }
+
+    fn report(&mut self, index: usize) -> bool {
+        let job = &self.jobs[index];
+        let event = Event::Reported(job.launcher.status.clone());
+        self.service.apply(&self.notebooks[job.notebook].id, event, self.now).is_ok()
+    }
+}
