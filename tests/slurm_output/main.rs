@@ -1,0 +1,141 @@
+//! Seeded fuzzing of what reads Slurm's output, through the adapter and stand-in commands.
+#![cfg(test)]
+
+use std::sync::Arc;
+
+use gpuspawner::job::Job;
+use gpuspawner::scheduler::{
+    Cluster, Clusters, JobStatus, Kind, Listed, Settings, Submission, SubmitError, Unavailable,
+};
+use gpuspawner::wire::Ticket;
+use nix::unistd::{Uid, User};
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
+
+const SPAWN: &str = "00112233aabbccdd";
+const JOBS: &str = "JOBID|USER|STATE|EXIT_CODE|EXEC_HOST|TIME_LIMIT|REASON|NAME\n";
+const OUR_ROW: &str = "7|alice|RUNNING|0:0|n1|1-00:00:00|None|gpuspawner-00112233aabbccdd\n";
+const NODES: &str = "NODELIST|NODE_ADDR|PARTITION|AVAIL|STATECOMPLETE|GRES|GRES_USED|FEATURES|
+n1|10.0.0.1|gpu*|up|mixed|gpu:a30:4(S:0-1),gpu:2|gpu:a30:2(IDX:0,2),gpu:(null):1|new,big|
+n2|10.0.0.2|gpu*|up|idle+drain|gpu:4294967295|(null)|(null)|
+";
+
+struct Slurm {
+    _folder: tempfile::TempDir,
+    cluster: Arc<Cluster>,
+}
+
+impl Slurm {
+    fn printing(command: &str, output: &[u8]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let replay = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/slurm_output/replay.sh");
+        std::os::unix::fs::symlink(replay, folder.path().join(command)).unwrap();
+        std::fs::write(folder.path().join(format!("{command}.out")), output).unwrap();
+        let bin_dir = Some(folder.path().into());
+        let settings = Settings { scheduler: Kind::Slurm, bin_dir, ..Settings::default() };
+        let cluster = Clusters::new(&[("c".into(), settings)].into()).get("c").unwrap().clone();
+        Self { _folder: folder, cluster }
+    }
+}
+
+fn block_on<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
+}
+
+fn list(output: &[u8]) -> Result<Vec<Listed>, Unavailable> {
+    block_on(Slurm::printing("squeue", output).cluster.scheduler.list())
+}
+
+fn job() -> Job {
+    let job = Job::example(&toml::from_str("title = 't'").unwrap(), &Default::default()).unwrap();
+    Job { user: User::from_uid(Uid::current()).unwrap().unwrap().name, ..job }
+}
+
+/// Good output with pieces cut out, and with pieces put in that mean something to a parser.
+fn mangled(good: String) -> impl Strategy<Value = Vec<u8>> {
+    let telling = "[|:(),*+\n\r\x1b é-]{1,3}|[0-9]{1,22}|gpu:|PENDING|FAILED|UNLIMITED|\\PC{0,9}";
+    let piece =
+        prop_oneof![telling.prop_map(String::into_bytes), any::<[u8; 2]>().prop_map(Vec::from)];
+    prop::collection::vec((any::<Index>(), 0..6usize, piece), 1..12).prop_map(move |edits| {
+        let mut bytes = good.clone().into_bytes();
+        for (place, cut, piece) in edits {
+            let from = place.index(bytes.len());
+            bytes.splice(from..bytes.len().min(from + cut), piece);
+        }
+        bytes
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
+
+    #[test]
+    fn mangled_rows_hide_no_good_one(rows in mangled(OUR_ROW.replace("00112233", "ffffffff").repeat(6))) {
+        let jobs = list(&[JOBS.as_bytes(), &rows, b"\n", OUR_ROW.as_bytes()].concat()).unwrap();
+        prop_assert!(jobs.iter().any(|job| job.spawn == SPAWN && job.status == JobStatus::Running));
+    }
+
+    #[test]
+    fn what_is_no_table_is_no_answer(output in any::<Vec<u8>>()) {
+        let Unavailable(why) = list(&output).unwrap_err();
+        prop_assert!(!why.contains(char::is_control));
+    }
+
+    #[test]
+    fn no_job_name_passes_for_another_users_row(
+        names in prop::collection::vec("(\n|\\||7|alice|FAILED|gpuspawner-|00112233aabbccdd){1,12}", 20),
+    ) {
+        let rows = names.iter().map(|name| format!("8|bob|PENDING|0|n/a|1:00|None|{name:27.27}\n"));
+        let jobs = list((JOBS.to_owned() + &rows.collect::<String>()).as_bytes()).unwrap();
+        prop_assert!(jobs.iter().all(|job| job.owner == "bob" && job.id == "8"));
+    }
+
+    #[test]
+    fn only_a_state_that_slurm_calls_final_ends_a_job_and_its_words_are_printable(
+        state in prop_oneof!["[A-Z_]{0,12}", select(&["PENDING", "FAILED"][..]).prop_map(String::from)],
+        exit in "[0-9:-]{0,8}",
+        limit in "[0-9:.-]{0,24}",
+        reason in "(held|QOS|PerJob|[^\n]){0,12}",
+    ) {
+        let row = format!("{JOBS}7|alice|{state}|{exit}|n1|{limit}|{reason}|gpuspawner-{SPAWN}\n");
+        let status = list(row.as_bytes()).unwrap().remove(0).status;
+        prop_assert_eq!(matches!(status, JobStatus::Ended(_)), state == "FAILED");
+        let words = match status {
+            JobStatus::Pending(why) => why,
+            JobStatus::Stuck(verdict) | JobStatus::Ended(verdict) => verdict.detail,
+            _ => None,
+        };
+        prop_assert!(!words.unwrap_or_default().contains(char::is_control));
+    }
+
+    #[test]
+    fn no_node_has_more_free_cards_than_cards(output in mangled(NODES.into())) {
+        let nodes = block_on(Slurm::printing("sinfo", &output).cluster.scheduler.nodes());
+        for node in nodes.into_iter().flatten().flatten() {
+            prop_assert!(node.cards.iter().all(|cards| cards.free <= cards.total));
+        }
+    }
+
+    #[test]
+    fn a_partitions_limit_is_never_zero(output in mangled("gpu*|2-00:00:00\ngpu*|30:00\n".into())) {
+        let limit = block_on(Slurm::printing("sinfo", &output).cluster.scheduler.longest_time(&job()));
+        prop_assert!(limit.unwrap().is_none_or(|limit| limit.seconds() > 0));
+    }
+
+    #[test]
+    fn a_submit_that_exits_well_gives_a_number_or_stays_in_doubt(
+        output in mangled("Your balance is 4000 hours\nSubmitted batch job 17\n".repeat(2)),
+    ) {
+        let ticket = Ticket { url: "u".into(), credential: "c".into(), certificate: "c".into() };
+        let submission = Submission { spawn: SPAWN, job: &job(), ticket: &ticket };
+        match block_on(Slurm::printing("sbatch", &output).cluster.scheduler.submit(&submission)) {
+            Ok(id) => prop_assert!(id.bytes().all(|byte| byte.is_ascii_digit()), "{id}"),
+            Err(error) => prop_assert!(matches!(error, SubmitError::OutcomeUnknown(_))),
+        }
+    }
+}

@@ -1,0 +1,3 @@
+#!/bin/sh
+# Stands in for whichever command it is linked as, and prints what the test has left for it.
+exec cat "$0.out"
