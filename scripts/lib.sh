@@ -14,7 +14,7 @@ build_wheel() {
     local maturin=$1/bin/maturin out=${CARGO_TARGET_DIR:-target}/wheel
     shift
     rm -rf "$out"
-    "$maturin" build --quiet --locked --compatibility linux --out "$out" "$@" >&2 &&
+    "$maturin" build --quiet --locked --out "$out" "$@" >&2 &&
         echo "$out"/*.whl
 }
 

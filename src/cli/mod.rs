@@ -1,6 +1,11 @@
 //! The command line.
 
+mod backup;
+mod batch;
 mod client;
+mod doctor;
+mod health;
+mod init;
 mod output;
 mod profile;
 mod spawn;
@@ -37,6 +42,10 @@ impl ConfigFile {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a first configuration for this machine's scheduler
+    Init(init::Arguments),
+    /// Check an installation, and say how to mend it
+    Doctor(doctor::Arguments),
     /// Run the service
     Serve {
         #[command(flatten)]
@@ -52,6 +61,14 @@ enum Command {
     Profile(profile::Command),
     /// List, read and stop spawns
     Spawn(spawn::Arguments),
+    /// Submit, query and cancel for stock batchspawner
+    Batch(batch::Arguments),
+    /// Copy the state to a new folder; the service may be running
+    Backup(backup::Arguments),
+    /// Put a backup in place of the state; the service must be stopped
+    Restore(backup::Arguments),
+    /// Succeed if the service on this machine is ready
+    Health(ConfigFile),
     /// Print the OpenAPI specification
     Openapi,
     /// Print a shell's completion script
@@ -64,6 +81,8 @@ enum Command {
     },
     #[command(hide = true, name = "launch-command")]
     AfterSetup(launcher::command::Arguments),
+    #[command(hide = true)]
+    DoctorNode(doctor::node::Arguments),
     /// Run one scheduler command as a user (the service calls this, through sudo)
     AsUser,
 }
@@ -92,6 +111,13 @@ async fn run(command: Command) -> anyhow::Result<u8> {
         Command::Token(arguments) => token::run(arguments).await?,
         Command::Profile(command) => profile::run(command).await?,
         Command::Spawn(arguments) => spawn::run(arguments).await?,
+        Command::Init(arguments) => init::run(arguments).await?,
+        Command::Doctor(arguments) => doctor::run(arguments).await?,
+        Command::DoctorNode(arguments) => doctor::node::run(arguments).await?,
+        Command::Batch(arguments) => batch::run(arguments).await?,
+        Command::Backup(arguments) => backup::backup(arguments)?,
+        Command::Restore(arguments) => backup::restore(arguments)?,
+        Command::Health(config) => health::ready(&config.load()?).await?,
         Command::Openapi => output::line(&api::specification().to_pretty_json()?)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -1,0 +1,221 @@
+//! One real job, through the running service, with the node's checks in place of Jupyter.
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use clap::Parser;
+use indicatif::ProgressBar;
+use reqwest::{Method, Url};
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::node::FINDINGS_PREFIX;
+use super::report::{Finding, Report};
+use super::{Arguments, cluster};
+use crate::cli::client::{Client, Connection};
+use crate::cli::health;
+use crate::config::Config;
+use crate::job::Job;
+use crate::profile::{Options, Profile, Shelf, Span};
+use crate::scheduler::{Cluster, Clusters};
+use crate::spawn::{SpawnView, State};
+use crate::text::one_line;
+use crate::token::{Role, Tokens};
+use crate::wire;
+
+/// From the job's start, for the set-up and the node's checks.
+const START_PATIENCE: Duration = Duration::from_secs(180);
+/// A launcher that has not got through by then is not going to.
+const LINK_PATIENCE: Duration = Duration::from_secs(5);
+
+pub async fn run(
+    arguments: &Arguments,
+    user: &str,
+    config: &Config,
+    clusters: &Clusters,
+    shelf: &Shelf,
+    report: &mut Report,
+) -> anyhow::Result<()> {
+    let (name, profile) = choose(shelf, arguments.profile.as_deref())?;
+    let cluster = clusters.of(profile)?;
+    let launcher_url: Url = config.launcher.url(config.launcher.listen.0).parse()?;
+    let guess = format!("http://{}:8081", launcher_url.host_str().unwrap_or_default());
+    let mut command = vec![cluster.launcher.as_str(), "doctor-node"];
+    match &arguments.hub {
+        Some(hub) => command.push(hub.as_str()),
+        None => command.extend([&guess, "--hub-is-a-guess"]),
+    }
+    // The shortest job is the first that a busy scheduler finds room for.
+    let time = profile.fields(&Options::new()).into_iter().find(|field| field.key == "time");
+    let shortest = time.and_then(|field| {
+        field.values.into_iter().filter_map(|(value, _)| value.parse::<Span>().ok()).min()
+    });
+    let options: Options =
+        shortest.map(|time| ("time".into(), time.to_string().into())).into_iter().collect();
+    let request = json!({
+        "user": user, "server": "doctor", "profile": name, "options": options, "command": command,
+    });
+
+    let tokens = Tokens::open(&config.state_dir)?;
+    let token_name = format!("doctor-{}", crate::keys::random_hex(4));
+    let life = Span::from_seconds(arguments.wait.seconds() + 3600);
+    let token = tokens.create(&token_name, Role::Hub, Some(life)).await?;
+    let url = arguments.url.as_ref().map_or_else(|| health::local_url(config), Url::to_string);
+    let trial = Trial { client: connect(&url, &token)?, cluster, user, launcher_url };
+    let result = trial.perform(&request, arguments.wait.duration(), report).await;
+    tokens.revoke(token_name).await?;
+    result
+}
+
+/// A profile with a command or a container of its own would run that, and not the checks.
+fn choose<'a>(shelf: &'a Shelf, wanted: Option<&str>) -> anyhow::Result<(&'a str, &'a Profile)> {
+    let mut named = shelf.ordered();
+    named.retain(|(name, _)| wanted.is_none_or(|wanted| wanted == *name));
+    ensure!(!named.is_empty(), "there is no profile called {}", wanted.unwrap_or_default());
+    let usable = named.into_iter().find(|(_, profile)| {
+        Job::example(profile, &Options::new()).is_ok_and(|job| !job.brings_command())
+    });
+    let (name, profile) =
+        usable.context("the job needs a profile without a command or container of its own")?;
+    Ok((name, profile))
+}
+
+fn connect(url: &str, token: &str) -> anyhow::Result<Client> {
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        connection: Connection,
+    }
+    let mut file = tempfile::NamedTempFile::new()?;
+    file.write_all(token.as_bytes())?;
+    let path = file.path().to_string_lossy();
+    Flags::try_parse_from(["doctor", "--url", url, "--token-file", &path])?.connection.open()
+}
+
+struct Trial<'a> {
+    client: Client,
+    cluster: &'a Cluster,
+    user: &'a str,
+    launcher_url: Url,
+}
+
+impl Trial<'_> {
+    async fn perform(
+        &self,
+        request: &serde_json::Value,
+        queue_patience: Duration,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
+        let client = &self.client;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let spawn: SpawnView =
+            client.json(client.request(Method::POST, &["spawns"]).json(request)).await?;
+        let progress = ProgressBar::new_spinner();
+        progress.enable_steady_tick(Duration::from_millis(120));
+        let judged = tokio::select! {
+            last = self.follow(&spawn.id, queue_patience, &progress) => last,
+            _ = interrupt.recv() => Err(anyhow::anyhow!("interrupted")),
+        };
+        progress.finish_and_clear();
+        let judged = async { self.judge(judged?, report).await }.await;
+        let stop = client.request(Method::DELETE, &["spawns", &spawn.id]).query(&[("wait", 20)]);
+        client.send(stop).await.context("cannot stop the job")?;
+        judged
+    }
+
+    /// Returns the spawn as it is when there is no more to wait for.
+    async fn follow(
+        &self,
+        id: &str,
+        queue_patience: Duration,
+        progress: &ProgressBar,
+    ) -> anyhow::Result<SpawnView> {
+        let (submitted, mut started) = (Instant::now(), None);
+        loop {
+            let read = self.client.get(&["spawns", id]).query(&[("wait", 1)]);
+            let spawn: SpawnView = self.client.json(read).await?;
+            let message = one_line(&spawn.message);
+            if progress.is_hidden() && progress.message() != message {
+                eprintln!("...   {message}");
+            }
+            progress.set_message(message);
+            let is_over = match spawn.state {
+                State::Ready | State::Ended => true,
+                State::Submitting | State::Queued => submitted.elapsed() > queue_patience,
+                State::Starting | State::Stopping => {
+                    let running = started.get_or_insert_with(Instant::now).elapsed();
+                    running > START_PATIENCE
+                        || running > LINK_PATIENCE && self.job_output(id).await.is_some()
+                }
+            };
+            if is_over {
+                return Ok(spawn);
+            }
+        }
+    }
+
+    /// What a job says before its launcher gets through, where this machine shares the home.
+    async fn job_output(&self, id: &str) -> Option<String> {
+        let script = format!("tail -n 3 ~/{}", shlex::try_quote(&wire::fallback_log(id)).ok()?);
+        let output = cluster::as_user(self.cluster, self.user, &script).await.ok();
+        output.filter(|text| !text.trim().is_empty())
+    }
+
+    async fn judge(&self, spawn: SpawnView, report: &mut Report) -> anyhow::Result<()> {
+        let log = self.client.send(self.client.get(&["spawns", &spawn.id, "log"])).await?;
+        let log = log.text().await?;
+        let Some((_, findings)) = log.lines().find_map(|line| line.split_once(FINDINGS_PREFIX))
+        else {
+            report.add(self.why_nothing_came(&spawn, &log).await);
+            return Ok(());
+        };
+        let Ok(findings) = serde_json::from_str::<Vec<Finding>>(findings) else {
+            bail!("the launcher is of another release; install the same gpuspawner on the nodes")
+        };
+        let (job, node) = (spawn.job.id.unwrap_or_default(), spawn.job.node.unwrap_or_default());
+        report.extend([
+            Finding::ok("job", format!("{job} ran on {node}, from the profile {}", spawn.profile)),
+            Finding::ok("node, launcher", format!("{} is there", self.cluster.launcher)),
+            Finding::ok("node, service", format!("reaches {}", self.launcher_url)),
+            match spawn.endpoint {
+                Some(at) => Finding::ok("node, port", format!("the service reaches {}", at.url)),
+                None => Finding::failure(
+                    "node, port",
+                    spawn.message,
+                    "Open the cluster's `ports` on the nodes, or set its `node_address`.",
+                ),
+            },
+        ]);
+        report.extend(findings);
+        Ok(())
+    }
+
+    async fn why_nothing_came(&self, spawn: &SpawnView, log: &str) -> Finding {
+        let (message, launcher) = (&spawn.message, &self.cluster.launcher);
+        if spawn.state <= State::Queued {
+            let remedy = "Try another --profile, or a longer --wait.";
+            return Finding::failure("job", format!("it has not started: {message}"), remedy);
+        }
+        let install = format!(
+            "Install gpuspawner at {launcher} on the nodes, or set the cluster's `launcher`."
+        );
+        let open = format!("Open {} to the nodes, or correct `launcher.url`.", self.launcher_url);
+        match self.job_output(&spawn.id).await {
+            Some(said) if said.contains("no connection") => {
+                Finding::failure("node, service", said, open)
+            }
+            Some(said) => Finding::failure("node, launcher", said, install),
+            None if !log.is_empty() => {
+                let last: Vec<_> = log.lines().rev().take(3).collect();
+                let last = last.into_iter().rev().collect::<Vec<_>>().join(" ");
+                let remedy = format!("Mend [cuda] in {}.toml.", spawn.profile);
+                Finding::failure("node, set-up", format!("{message} Its log ends: {last}"), remedy)
+            }
+            None => {
+                let remedy = format!("Where the launcher was never heard from: {install} {open}");
+                Finding::failure("job", message, remedy)
+            }
+        }
+    }
+}
