@@ -1,8 +1,11 @@
 """`init` and `doctor`."""
 
+import json
 import os
 import shutil
+import signal
 import stat
+import subprocess
 
 import pytest
 
@@ -135,6 +138,57 @@ def test_doctor_finds_from_a_real_job(unstarted, fault):
     admin = service.new_token("admin", "admin")
     [spawn] = service.get("/spawns", token=admin).json()["items"]
     wait_for(lambda: not service.backend.has_job(spawn))
+
+
+@pytest.mark.on("slurm")
+def test_doctor_tells_what_the_node_has_and_lacks(unstarted):
+    service, tools = unstarted, unstarted.folder / "cuda/bin"
+    tools.mkdir(parents=True)
+    for name, script in {
+        "nvcc": "echo release 12.4",
+        "nvidia-smi": "echo no driver; exit 9",
+    }.items():
+        (tools / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tools / name).chmod(0o755)
+    # A launcher with no Jupyter beside it, on a node whose name the resolver refuses by itself.
+    launcher = shutil.copy(GPUSPAWNER, service.folder)
+    service.configure(cluster={"launcher": launcher, "node_address": "x" * 64})
+    service.add_profile("plain", f"cuda = {{ root = '{tools.parent}', env.PATH = '{tools}' }}")
+    done = trial(service.start())
+    failed = graded(done, "FAIL")
+    assert failed.keys() == {"node, port", "node, hub", "node, Jupyter", "node, GPU"}, done
+    assert "no driver" in failed["node, GPU"] and "not found" in failed["node, Jupyter"]
+    assert "release 12.4" in graded(done, "ok")["node, CUDA"]
+
+
+@pytest.mark.on("slurm")
+def test_an_interrupted_doctor_leaves_no_job_and_no_token(unstarted):
+    service = unstarted
+    service.add_profile("plain", service.backend.waits)
+    admin = service.start().new_token("admin", "admin")
+    command = [GPUSPAWNER, "doctor", "--config", service.config, "--user", "alice"]
+    with subprocess.Popen([*command, "--hub", service.url]) as process:
+        [spawn] = wait_for(lambda: service.get("/spawns?state=queued", token=admin).json()["items"])
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == 1 and not service.backend.has_job(spawn)
+    tokens = json.loads(
+        run(GPUSPAWNER, "token", "list", "--json", "--config", service.config).stdout
+    )
+    assert [bool(t["revoked_at"]) for t in tokens if t["name"].startswith("doctor-")] == [True]
+
+
+@pytest.mark.on("slurm")
+def test_doctor_warns_of_a_slurm_that_hides_jobs(unstarted, backend):
+    assert "cluster test, queue" in graded(doctor(unstarted), "ok")
+    settings = backend.folder / "etc/slurm.conf"
+    usual = settings.read_text()
+    try:
+        settings.write_text(usual + "PrivateData=jobs\n")
+        backend.call("scontrol", "reconfigure")
+        assert "operator" in graded(doctor(unstarted), "warn")["cluster test, queue"]
+    finally:
+        settings.write_text(usual)
+        backend.call("scontrol", "reconfigure")
 
 
 @pytest.mark.skipif(not WITH_CLUSTERS, reason="needs scripts/test --clusters")
