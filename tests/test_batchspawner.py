@@ -88,10 +88,11 @@ def test_a_notebook_from_the_dropdown_outlives_outages_and_stops(hub, unstarted,
     wait_for(lambda: polls() >= before + 3)
     assert hub.servers()[""]["ready"] and run_cell(kernel, "print(os.sep)") == "/\n"
 
-    # The stop is kept until the service is back.
+    # The stop is kept until the service is back, and takes the token.
+    (service.folder / "hub.token").write_text("stale")
     hub.request("DELETE", f"/hub/api/users/{hub.user}/server")
     assert hub.servers()[""]["pending"] == "stop"
-    service.start()
+    service.start().new_token("hub", "hub")
     wait_for(lambda: hub.servers() == {} and not service.backend.has_job(spawn))
     assert hub.spawns()[0]["outcome"]["reason"] == "stopped"
 

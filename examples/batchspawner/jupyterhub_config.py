@@ -22,9 +22,7 @@ c = get_config()  # noqa: F821
 URL = os.environ["GPUSPAWNER_URL"]
 TOKEN_FILE = os.environ["GPUSPAWNER_TOKEN_FILE"]
 # The submit command gets the notebook's environment, which has neither these nor a PATH.
-PROGRAM = shutil.which("gpuspawner", path=sysconfig.get_path("scripts")) or shutil.which(
-    "gpuspawner"
-)
+PROGRAM = shutil.which("gpuspawner") or os.path.join(sysconfig.get_path("scripts"), "gpuspawner")
 BATCH = shlex.join([PROGRAM, "batch", "--url", URL, "--token-file", TOKEN_FILE])
 
 c.JupyterHub.spawner_class = BatchSpawnerRegexStates
@@ -38,7 +36,8 @@ batch.exec_prefix = ""  # no sudo
 batch.batch_submit_cmd = BATCH + " submit"
 # Silence would mean "gone", so even a command that is killed must say something.
 batch.batch_query_cmd = BATCH + " status {job_id} || echo unknown"
-batch.batch_cancel_cmd = BATCH + " cancel {job_id}"
+# The hub forgets a server even if this fails, and the GPUs would stay taken.
+batch.batch_cancel_cmd = "until " + BATCH + " cancel {job_id}; do sleep 2; done"
 # Never empty: batchspawner would then leave the command's input open.
 batch.batch_script = "profile={{ profile or '' }}"
 batch.state_pending_re = r"^pending"

@@ -21,8 +21,8 @@ const REQUEST_VARIABLE: &str = "GPUSPAWNER_REQUEST";
 const NOT_FOR_THE_JOB: [&str; 7] =
     [REQUEST_VARIABLE, "GPUSPAWNER_URL", "GPUSPAWNER_TOKEN_FILE", "PWD", "OLDPWD", "SHLVL", "_"];
 const STATUS_PATIENCE: Duration = Duration::from_secs(10);
-/// batchspawner cannot tell a user what a submit is waiting for.
-const SUBMIT_PATIENCE: Duration = Duration::from_secs(60);
+/// Enough for a restart of the service. batchspawner cannot tell a user what it is waiting for.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(30);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
@@ -41,7 +41,7 @@ enum Command {
     Submit,
     /// Print `pending`, `running HOST PORT`, `ended` or `unknown`, and never fail
     Status { id: String },
-    /// Stop a notebook, waiting for the service if it is away
+    /// Stop a notebook; it succeeds for one that is gone
     Cancel { id: String },
 }
 
@@ -62,7 +62,7 @@ pub async fn run(Arguments { connection, command }: Arguments) -> anyhow::Result
             let body = request(&script, environment())?;
             let client = connection.open()?;
             let post = || client.request(Method::POST, &["spawns"]).json(&body);
-            output::line(&persist(&client, post, SUBMIT_PATIENCE).await?.id)
+            output::line(&persist(&client, post).await?.id)
         }
         Command::Status { id } => output::line(&one_line(&match read(connection, &id).await {
             Ok(spawn) => status(spawn),
@@ -71,8 +71,7 @@ pub async fn run(Arguments { connection, command }: Arguments) -> anyhow::Result
         Command::Cancel { id } => {
             let client = connection.open()?;
             let delete = || client.request(Method::DELETE, &["spawns", &id]).query(&[("wait", 8)]);
-            // The hub forgets the server even if this fails, and its GPUs would stay taken.
-            match persist(&client, delete, Duration::MAX).await {
+            match persist(&client, delete).await {
                 Err(error) if problem_status(&error) != Some(404) => Err(error),
                 _ => Ok(()),
             }
@@ -137,19 +136,17 @@ fn problem_status(error: &anyhow::Error) -> Option<u16> {
 async fn persist(
     client: &Client,
     request: impl Fn() -> RequestBuilder,
-    patience: Duration,
 ) -> anyhow::Result<SpawnView> {
-    let (start, mut said) = (Instant::now(), false);
+    let start = Instant::now();
     loop {
         let error = match client.json(request()).await {
             Ok(spawn) => return Ok(spawn),
             Err(error) => error,
         };
-        if problem_status(&error).is_some_and(|status| status < 500) || start.elapsed() > patience {
+        if problem_status(&error).is_some_and(|status| status < 500)
+            || start.elapsed() > OUTAGE_PATIENCE
+        {
             return Err(error);
-        }
-        if !std::mem::replace(&mut said, true) {
-            eprintln!("waiting: {}", one_line(&error.to_string()));
         }
         tokio::time::sleep(RETRY_INTERVAL).await;
     }
