@@ -10,11 +10,12 @@ make_venv() {
 }
 
 # build_wheel VENV [MATURIN_OPTION...]: prints the wheel's path. VENV has maturin.
+# Without options, the wheel is for this machine only.
 build_wheel() {
     local maturin=$1/bin/maturin out=${CARGO_TARGET_DIR:-target}/wheel
     shift
     rm -rf "$out"
-    "$maturin" build --quiet --locked --out "$out" "$@" >&2 &&
+    "$maturin" build --quiet --locked --out "$out" "${@:---compatibility=linux}" >&2 &&
         echo "$out"/*.whl
 }
 
