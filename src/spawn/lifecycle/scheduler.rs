@@ -161,7 +161,11 @@ impl Tracked {
     }
 
     fn finishing(&mut self, site: &Site, now: Instant) {
-        if self.memory.links == 0 {
+        if self.spawn.launcher.is_none() {
+            // Slurm puts a job that it failed to launch back in the queue, by way of this state.
+            self.memory.running_since.get_or_insert(now);
+            self.memory.hurry_since.get_or_insert(now);
+        } else if self.memory.links == 0 {
             let guess = messages::outcome(&Verdict::new(Reason::Failed), &self.spawn, site);
             self.stop_on_a_guess(guess, now + FINISHING_PATIENCE, now);
             self.memory.hurry_since.get_or_insert(now);

@@ -57,6 +57,16 @@ fn the_time_that_an_answer_takes_is_no_proof_that_a_submit_was_lost() {
 }
 
 #[test]
+fn a_job_that_slurm_failed_to_launch_gets_its_second_chance() {
+    let mut bench = Bench::queued();
+    for (status, seconds) in [(JobStatus::Finishing, 30), (JobStatus::Pending(None), 300)] {
+        bench.show(&[("1", status)]);
+        bench.pass(seconds);
+    }
+    assert_eq!((bench.spawn().state, bench.cancels.len()), (State::Queued, 0));
+}
+
+#[test]
 fn a_launcher_cannot_put_off_a_cancel_by_repeating_its_last_word() {
     let mut bench = Bench::ready();
     bench.stop();

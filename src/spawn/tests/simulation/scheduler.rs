@@ -9,7 +9,8 @@ pub struct ModelJob {
     pub id: String,
     /// `None` once the scheduler has forgotten it.
     pub status: Option<JobStatus>,
-    pub fate: Reason,
+    /// What follows `Finishing`.
+    pub fate: JobStatus,
     pub started_at: Option<Instant>,
     /// It landed after its submit was given up on, so the service may never be shown it.
     pub is_late: bool,
@@ -27,7 +28,7 @@ impl ModelJob {
         match self.status {
             Some(JobStatus::Pending(_)) => self.status = Some(ended(fate)),
             Some(JobStatus::Running) => {
-                (self.status, self.fate) = (Some(JobStatus::Finishing), fate)
+                (self.status, self.fate) = (Some(JobStatus::Finishing), ended(fate))
             }
             _ => {}
         }
@@ -146,7 +147,7 @@ impl World<'_> {
             notebook,
             id: id.clone(),
             status: Some(JobStatus::Pending(None)),
-            fate: Reason::Exited,
+            fate: ended(Reason::Exited),
             started_at: None,
             is_late,
             is_denied: false,
@@ -211,10 +212,11 @@ impl World<'_> {
         let is_due = if is_wanted { self.notebooks[number].winner.is_none() } else { job.is_late };
         match job.status {
             Some(JobStatus::Pending(_)) if self.stormy || is_due => {
-                (job.status, job.started_at) = (Some(JobStatus::Running), Some(self.now));
+                job.status = Some(JobStatus::Running);
+                job.started_at.get_or_insert(self.now);
                 self.note("a job starts", index);
             }
-            Some(JobStatus::Finishing) => job.status = Some(ended(job.fate)),
+            Some(JobStatus::Finishing) => job.status = Some(job.fate.clone()),
             Some(JobStatus::Ended(_)) if self.dice.one_in(3) => job.status = None,
             _ => {}
         }
@@ -234,6 +236,11 @@ impl World<'_> {
                 self.give_cause(index, "Jupyter exits");
             }
             2 | 3 if job.launcher.is_linked && !job.launcher.is_stubborn => job.is_denied = true,
+            4 if job.status == Some(JobStatus::Pending(None)) => {
+                (job.status, job.fate) = (Some(JobStatus::Finishing), JobStatus::Pending(None));
+                job.started_at = Some(self.now);
+                self.note("a launch fails, and the job is queued again", index);
+            }
             _ => self.cut_link(index),
         }
     }
