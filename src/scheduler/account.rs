@@ -34,9 +34,19 @@ pub fn is_user_name(name: &str) -> bool {
         && !name.chars().all(|c| c.is_ascii_digit())
 }
 
-pub fn is_system_uid(uid: u32) -> bool {
-    const NOBODY: [u32; 4] = [65534, 65535, u32::MAX - 1, u32::MAX];
-    uid < *FIRST_ORDINARY_UID || NOBODY.contains(&uid)
+/// Whatever uid a site gave them, these can act for every user.
+const SCHEDULER_ACCOUNTS: &[&str] = &["slurm", "munge", "condor", "sgeadmin"];
+const NOBODY: [u32; 4] = [65534, 65535, u32::MAX - 1, u32::MAX];
+
+pub fn is_system(name: &str, uid: u32) -> bool {
+    uid < *FIRST_ORDINARY_UID || NOBODY.contains(&uid) || SCHEDULER_ACCOUNTS.contains(&name)
+}
+
+pub fn is_system_user(user: &User) -> bool {
+    // Debian and systemd put services up here, but some directories put people here too.
+    let reserved = (60000..65534).contains(&user.uid.as_raw());
+    let no_login = user.shell.ends_with("nologin") || user.shell.ends_with("false");
+    is_system(&user.name, user.uid.as_raw()) || (reserved && no_login)
 }
 
 pub fn find(name: &str) -> Result<User, AccountError> {
@@ -50,10 +60,19 @@ pub fn find(name: &str) -> Result<User, AccountError> {
 
 pub fn find_ordinary(name: &str) -> Result<User, AccountError> {
     let user = find(name)?;
-    if is_system_uid(user.uid.as_raw()) {
+    if is_system_user(&user) {
         return Err(AccountError::System(name.to_owned()));
     }
     Ok(user)
+}
+
+/// For a cluster whose users this host need not know. What it does know still counts.
+pub fn admit_remote(name: &str) -> Result<(), AccountError> {
+    match find_ordinary(name) {
+        Err(error @ AccountError::System(_)) => Err(error),
+        _ if SCHEDULER_ACCOUNTS.contains(&name) => Err(AccountError::System(name.to_owned())),
+        _ => Ok(()),
+    }
 }
 
 /// For root only, and for good.

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
 
-use super::{Availability, Kind, Node, Scheduler, Settings, Unavailable, local, slurm};
+use super::{
+    Availability, Kind, Node, Scheduler, Settings, Unavailable, gridengine, htcondor, local, slurm,
+};
 use crate::job::Job;
 use crate::processes::own_binary;
 use crate::profile::{Options, Profile};
@@ -38,6 +40,9 @@ impl Cluster {
         let launcher = settings.launcher.as_deref().unwrap_or(own_binary()).display().to_string();
         let scheduler: Box<dyn Scheduler> = match settings.scheduler {
             Kind::Slurm => Box::new(slurm::Slurm::new(settings, &launcher)),
+            Kind::Slurmrestd => Box::new(slurm::rest::Slurmrestd::new(settings, &launcher)),
+            Kind::Htcondor => Box::new(htcondor::HtCondor::new(settings, &launcher)),
+            Kind::Gridengine => Box::new(gridengine::GridEngine::new(settings, &launcher)),
             Kind::Local => Box::new(local::Local::new(settings, &launcher)),
         };
         let settings = settings.clone();

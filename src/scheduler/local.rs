@@ -24,7 +24,7 @@ pub struct Local {
 impl Local {
     pub fn new(settings: &Settings, launcher: &str) -> Self {
         Self {
-            runner: Runner::new(settings, &[]),
+            runner: Runner::new(settings, launcher, &[]),
             launcher: launcher.to_owned(),
             allow_own_account: settings.allow_own_account,
         }
@@ -61,7 +61,7 @@ impl Scheduler for Local {
     }
 
     fn render(&self, submission: &Submission) -> Result<String, String> {
-        Script { launcher: &self.launcher, directives: Vec::new(), job_id: "$$" }.render(submission)
+        Script::new(&self.launcher, "$$").render(submission)
     }
 
     async fn submit(&self, submission: &Submission) -> Result<String, SubmitError> {

@@ -3,6 +3,9 @@
 pub mod account;
 mod capacity;
 mod cluster;
+mod errors;
+mod gridengine;
+mod htcondor;
 mod local;
 mod rehearsal;
 pub mod run;
@@ -16,6 +19,7 @@ use utoipa::ToSchema;
 
 pub use capacity::{Availability, Cards, Node};
 pub use cluster::{Cluster, Clusters, Health};
+pub use errors::{SubmitError, Unavailable};
 pub use settings::{Kind, Settings};
 
 use crate::job::Job;
@@ -74,6 +78,12 @@ pub struct Submission<'a> {
     pub spawn: &'a str,
     pub job: &'a Job,
     pub ticket: &'a Ticket,
+}
+
+impl Submission<'_> {
+    fn ticket_json(&self) -> String {
+        serde_json::json!(self.ticket).to_string()
+    }
 }
 
 const TAG_PREFIX: &str = "gpuspawner-";
@@ -137,6 +147,11 @@ impl Verdict {
         Self { reason, detail: None, exit_code: None }
     }
 
+    pub fn of_exit(exit_code: Option<i32>) -> Self {
+        let reason = if exit_code == Some(0) { Reason::Exited } else { Reason::Failed };
+        Self { exit_code, ..Self::new(reason) }
+    }
+
     pub fn because(reason: Reason, detail: impl Into<String>) -> Self {
         Self { detail: Some(detail.into()), ..Self::new(reason) }
     }
@@ -169,27 +184,6 @@ impl Findings {
     pub fn complete(missing: &[JobRef], jobs: Vec<Listed>) -> Self {
         Self { jobs, searched: missing.iter().map(|job| job.spawn.clone()).collect() }
     }
-}
-
-/// No good answer was had, so nothing is known.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct Unavailable(pub String);
-
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum SubmitError {
-    /// There is no job, and asking again will not help.
-    #[error("{0}")]
-    Rejected(String),
-    /// There is no job, for now.
-    #[error("{0}")]
-    Unavailable(String),
-    /// The reply was lost: there may be a job.
-    #[error("{0}")]
-    OutcomeUnknown(String),
-    /// A failure in words we do not know, as from a site's wrapper: rejected, unless a job shows.
-    #[error("{0}")]
-    Unrecognised(String),
 }
 
 /// A mistake for each of the given keys that is set.

@@ -6,12 +6,16 @@ use minijinja::context;
 use serde::Deserialize;
 
 use crate::job::template;
+use crate::profile::is_plain_name;
 use crate::toml_file::Mistake;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Slurm,
+    Slurmrestd,
+    Htcondor,
+    Gridengine,
     #[default]
     Local,
 }
@@ -19,8 +23,15 @@ pub enum Kind {
 impl Kind {
     /// The schedulers that are driven by commands: each one's name in the configuration, and the
     /// commands that the service runs.
-    pub const COMMANDS: &[(Self, &str, &[&str])] =
-        &[(Self::Slurm, "slurm", &["sbatch", "squeue", "scancel", "sinfo", "scontrol"])];
+    pub const COMMANDS: &[(Self, &str, &[&str])] = &[
+        (Self::Slurm, "slurm", &["sbatch", "squeue", "scancel", "sinfo", "scontrol"]),
+        (
+            Self::Htcondor,
+            "htcondor",
+            &["condor_submit", "condor_q", "condor_rm", "condor_status", "condor_history"],
+        ),
+        (Self::Gridengine, "gridengine", &["qsub", "qstat", "qdel"]),
+    ];
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -42,6 +53,13 @@ pub struct Settings {
     pub ports: Option<Ports>,
     #[serde(default)]
     pub allow_own_account: bool,
+    /// What follows `ssh` on a command line, to reach a login node.
+    pub ssh: Option<String>,
+    pub slurm_cluster: Option<String>,
+    pub url: Option<String>,
+    pub jwt_key_file: Option<PathBuf>,
+    pub gpu_resource: Option<String>,
+    pub shared_file_system: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -62,8 +80,15 @@ impl TryFrom<String> for Ports {
 
 impl Settings {
     pub fn mistakes(&self) -> Vec<Mistake> {
+        let by_commands = &[Kind::Slurm, Kind::Htcondor, Kind::Gridengine];
         let owners: &[(&str, bool, &[Kind])] = &[
-            ("bin_dir", self.bin_dir.is_some(), &[Kind::Slurm]),
+            ("bin_dir", self.bin_dir.is_some(), by_commands),
+            ("ssh", self.ssh.is_some(), by_commands),
+            ("slurm_cluster", self.slurm_cluster.is_some(), &[Kind::Slurm]),
+            ("url", self.url.is_some(), &[Kind::Slurmrestd]),
+            ("jwt_key_file", self.jwt_key_file.is_some(), &[Kind::Slurmrestd]),
+            ("gpu_resource", self.gpu_resource.is_some(), &[Kind::Gridengine]),
+            ("shared_file_system", self.shared_file_system.is_some(), &[Kind::Htcondor]),
             ("allow_own_account", self.allow_own_account, &[Kind::Local]),
         ];
         let misplaced =
@@ -71,10 +96,45 @@ impl Settings {
         let mut mistakes: Vec<_> = misplaced
             .map(|(key, ..)| Mistake::new(*key, "does not apply to this scheduler"))
             .collect();
-        for (key, path) in [("bin_dir", &self.bin_dir), ("launcher", &self.launcher)] {
-            if path.as_ref().is_some_and(|path| path.is_relative()) {
-                mistakes.push(Mistake::new(key, "must be an absolute path"));
-            }
+        let mut require = |key: &str, holds: bool, rule: &str| {
+            mistakes.extend((!holds).then(|| Mistake::new(key, rule)))
+        };
+        for (key, path) in [
+            ("bin_dir", &self.bin_dir),
+            ("launcher", &self.launcher),
+            ("jwt_key_file", &self.jwt_key_file),
+        ] {
+            require(
+                key,
+                path.as_ref().is_none_or(|path| path.is_absolute()),
+                "must be an absolute path",
+            );
+        }
+        for (key, name) in
+            [("slurm_cluster", &self.slurm_cluster), ("gpu_resource", &self.gpu_resource)]
+        {
+            require(key, name.as_deref().is_none_or(is_plain_name), "must be one plain name");
+        }
+        let has_words = |text: &str| shlex::split(text).is_some_and(|words| !words.is_empty());
+        require(
+            "ssh",
+            self.ssh.as_deref().is_none_or(has_words),
+            "must be like `account@login.example.org`",
+        );
+        if self.scheduler == Kind::Slurmrestd {
+            let is_web = |url: &str| {
+                reqwest::Url::parse(url).is_ok_and(|url| url.scheme().starts_with("http"))
+            };
+            require(
+                "url",
+                self.url.as_deref().is_some_and(is_web),
+                "slurmrestd needs one, like `https://slurm.example.org:6820`",
+            );
+            require(
+                "jwt_key_file",
+                self.jwt_key_file.is_some(),
+                "slurmrestd needs Slurm's JWT key",
+            );
         }
         if let Some(Err(why)) = self.address_of("node1") {
             mistakes.push(Mistake::new("node_address", why));

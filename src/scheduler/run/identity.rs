@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use nix::unistd::{Uid, User};
 use tokio::process::Command;
 
-use super::{Errand, Output, RunError, process};
+use super::{Errand, Output, RunError, files, process};
 use crate::processes::{find_program, own_binary};
 use crate::scheduler::account::{self, AccountError};
 
@@ -21,7 +21,7 @@ pub async fn perform(mut errand: Errand) -> Reply {
     for name in std::mem::take(&mut errand.inherit) {
         errand.env.extend(std::env::var(&name).ok().map(|value| (name, value)));
     }
-    let user = look_up(errand.user.clone()).await?;
+    let user = look_up(&errand).await?;
     match user {
         Some(user) if user.uid != Uid::current() => {
             let mut helper = Command::new(own_binary());
@@ -50,12 +50,13 @@ fn locate(errand: &Errand) -> Result<PathBuf, RunError> {
     })
 }
 
-async fn look_up(name: Option<String>) -> Result<Option<User>, RunError> {
-    let Some(name) = name else { return Ok(None) };
+async fn look_up(errand: &Errand) -> Result<Option<User>, RunError> {
+    let Some(name) = errand.user.clone() else { return Ok(None) };
+    // Only the local scheduler detaches, and it has its own rule for the service's account.
+    let is_local = errand.detach;
     let found = tokio::task::spawn_blocking(move || match account::find(&name)? {
-        own if own.uid == Uid::current() => Ok(own),
-        other if account::is_system_uid(other.uid.as_raw()) => Err(AccountError::System(name)),
-        other => Ok(other),
+        own if is_local && own.uid == Uid::current() => Ok(own),
+        _ => account::find_ordinary(&name),
     });
     match found.await.map_err(|error| RunError::Postponed(error.to_string()))? {
         Ok(user) => Ok(Some(user)),
@@ -85,15 +86,21 @@ async fn run_here(errand: Errand, user: Option<User>) -> Reply {
     // sbatch hands its environment to the job, so nothing of the service's may be in it.
     command.args(&errand.arguments).env_clear().env("PATH", JOB_PATH).envs(&errand.env);
     command.current_dir("/");
-    if let Some(user) = user {
+    if let Some(user) = &user {
         command.env("USER", &user.name).env("LOGNAME", &user.name);
         command.env("HOME", &user.dir).env("SHELL", &user.shell);
+        if let Some((file, content)) = &errand.write {
+            command.current_dir(files::write(&user.dir, file, content).map_err(RunError::Refused)?);
+        }
     }
     if errand.detach {
-        process::detach(command, errand.name(), &errand.input).await
-    } else {
-        process::run(command, errand.name(), &errand.input, errand.seconds).await
+        return process::detach(command, errand.name(), &errand.input).await;
     }
+    let output = process::run(command, errand.name(), &errand.input, errand.seconds).await?;
+    if let Some((user, file)) = user.zip(errand.remove) {
+        let _ = std::fs::remove_file(user.dir.join(file));
+    }
+    Ok(output)
 }
 
 /// `gpuspawner as-user`: does the errand on standard input, and prints the reply.
@@ -101,12 +108,14 @@ pub async fn serve_errand() -> anyhow::Result<()> {
     let errand: Errand = serde_json::from_reader(std::io::stdin().lock())?;
     let reply = async {
         // The sudoers rule names no accounts, so this is what keeps it from slurm, condor and the like.
-        if std::env::var_os("SUDO_UID").is_some() && account::is_system_uid(Uid::current().as_raw())
+        let own = User::from_uid(Uid::current()).ok().flatten();
+        if std::env::var_os("SUDO_UID").is_some()
+            && own.as_ref().is_none_or(account::is_system_user)
         {
             return Err(RunError::Refused("Nothing is run as a system account.".into()));
         }
         if Uid::current().is_root()
-            && let Some(user) = look_up(errand.user.clone()).await?
+            && let Some(user) = look_up(&errand).await?
         {
             account::become_user(&user).map_err(|error| {
                 RunError::Refused(format!("The service cannot become {}: {error}", user.name))

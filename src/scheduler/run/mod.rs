@@ -1,7 +1,9 @@
 //! Running a scheduler's commands: as the service or as a user, always under a time limit.
 
+mod files;
 mod identity;
 mod process;
+mod ssh;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,14 +12,17 @@ use serde::{Deserialize, Serialize};
 
 pub use identity::serve_errand;
 
-use super::{Settings, SubmitError, Unavailable};
+use super::account::{self, AccountError};
+use super::{JobRef, Settings, Submission, SubmitError, Unavailable};
 use crate::text::one_line;
+use crate::wire::ticket_file;
 
 /// Slurm's commands take up to 20 s to say that the controller is down.
 const TIME_LIMIT_SECONDS: u64 = 30;
 
 /// One command. It travels as JSON on standard input, so none of it shows in a process list.
 #[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
 pub struct Errand {
     /// `None` for the account that the service has.
     user: Option<String>,
@@ -27,6 +32,10 @@ pub struct Errand {
     env: BTreeMap<String, String>,
     /// Variables to take from the service's environment, which tell where the cluster is.
     inherit: Vec<String>,
+    /// A private file to write first, relative to the user's home. The command runs beside it.
+    write: Option<(String, String)>,
+    /// Likewise, one to remove afterwards.
+    remove: Option<String>,
     /// Leave it running, and reply with its pid.
     detach: bool,
     seconds: u64,
@@ -54,6 +63,19 @@ impl Errand {
         Self { input, ..self }
     }
 
+    pub fn within(self, seconds: u64) -> Self {
+        Self { seconds, ..self }
+    }
+
+    pub fn with_ticket(self, submission: &Submission) -> Self {
+        Self { write: Some((ticket_file(submission.spawn), submission.ticket_json())), ..self }
+    }
+
+    /// Unless only a duplicate of the spawn's job is meant.
+    pub fn without_ticket(self, job: &JobRef) -> Self {
+        Self { remove: job.id.is_none().then(|| ticket_file(&job.spawn)), ..self }
+    }
+
     pub fn detached(self) -> Self {
         Self { detach: true, ..self }
     }
@@ -77,6 +99,11 @@ impl Output {
         let said = [&self.stderr, &self.stdout].into_iter().map(|text| one_line(text));
         let mut said = said.filter(|line| !line.is_empty());
         said.next().unwrap_or_else(|| format!("{} exited with code {}", self.name, self.code))
+    }
+
+    pub fn number_after(&self, phrase: &str) -> Option<String> {
+        let word = self.stdout.rsplit_once(phrase)?.1.split_whitespace().next()?;
+        word.parse::<u32>().ok().map(|number| number.to_string())
     }
 
     pub fn good(self) -> Result<String, Unavailable> {
@@ -116,11 +143,21 @@ impl From<RunError> for SubmitError {
 pub struct Runner {
     bin_dir: Option<PathBuf>,
     inherit: &'static [&'static str],
+    ssh: Option<ssh::Ssh>,
 }
 
 impl Runner {
-    pub fn new(settings: &Settings, inherit: &'static [&'static str]) -> Self {
-        Self { bin_dir: settings.bin_dir.clone(), inherit }
+    pub fn new(settings: &Settings, launcher: &str, inherit: &'static [&'static str]) -> Self {
+        let ssh = settings.ssh.as_ref().map(|destination| ssh::Ssh::new(destination, launcher));
+        Self { bin_dir: settings.bin_dir.clone(), inherit, ssh }
+    }
+
+    /// A login node checks the account itself, when the job is submitted.
+    pub fn admit(&self, user: &str) -> Result<(), AccountError> {
+        match self.ssh {
+            Some(_) => account::admit_remote(user),
+            None => account::find_ordinary(user).map(drop),
+        }
     }
 
     pub async fn run(&self, mut errand: Errand) -> Result<Output, RunError> {
@@ -129,6 +166,9 @@ impl Runner {
         }
         errand.inherit = self.inherit.iter().map(|name| (*name).to_owned()).collect();
         tracing::debug!(program = errand.name(), user = errand.user, "running");
-        identity::perform(errand).await
+        match &self.ssh {
+            Some(ssh) => ssh.perform(&errand).await,
+            None => identity::perform(errand).await,
+        }
     }
 }

@@ -1,20 +1,21 @@
 //! Slurm, through its commands.
 
+mod addresses;
 mod jobs;
 mod nodes;
 mod request;
+pub mod rest;
 mod states;
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
 
-use super::account::{self, AccountError};
+use super::account::AccountError;
 use super::run::{Errand, Output, Runner};
 use super::script::Script;
 use super::*;
+use addresses::Addresses;
 
 /// How many users one query may ask for where Slurm hides jobs, to bound the load.
 const MAX_OWNER_QUERIES: usize = 8;
@@ -22,22 +23,25 @@ const MAX_OWNER_QUERIES: usize = 8;
 pub struct Slurm {
     runner: Runner,
     launcher: String,
-    addresses: Mutex<HashMap<String, String>>,
+    /// `--clusters=NAME`, for a site with several.
+    cluster: Option<String>,
+    addresses: Addresses,
     hides_jobs: AtomicBool,
 }
 
 impl Slurm {
     pub fn new(settings: &Settings, launcher: &str) -> Self {
         Self {
-            runner: Runner::new(settings, &["SLURM_CONF", "SLURM_CONF_SERVER"]),
+            runner: Runner::new(settings, launcher, &["SLURM_CONF", "SLURM_CONF_SERVER"]),
             launcher: launcher.to_owned(),
-            addresses: Mutex::default(),
+            cluster: settings.slurm_cluster.as_ref().map(|name| format!("--clusters={name}")),
+            addresses: Addresses::default(),
             hides_jobs: AtomicBool::new(false),
         }
     }
 
     fn errand(&self, program: &str, arguments: &[&str]) -> Errand {
-        Errand::new(program, arguments.iter().copied())
+        Errand::new(program, self.cluster.as_deref().iter().chain(arguments).copied())
     }
 
     async fn squeue(&self, owner: Option<&str>) -> Result<Vec<Listed>, Unavailable> {
@@ -49,23 +53,8 @@ impl Slurm {
             None => self.errand("squeue", &arguments),
         };
         let mut jobs = jobs::parse(&self.runner.run(errand).await?.good()?)?;
-        self.add_addresses(&mut jobs).await;
+        self.addresses.add_to(&mut jobs, self).await;
         Ok(jobs)
-    }
-
-    async fn add_addresses(&self, jobs: &mut [Listed]) {
-        let running = |job: &&mut Listed| job.status == JobStatus::Running;
-        let unseen = |node: &String| !self.addresses.lock().contains_key(node);
-        let any_unseen = jobs.iter_mut().filter(running).any(|job| job.node.iter().any(unseen));
-        let up_to_date = any_unseen && self.nodes().await.is_ok();
-        let mut addresses = self.addresses.lock();
-        for job in jobs.iter_mut().filter(running) {
-            let Some(node) = &job.node else { continue };
-            if up_to_date {
-                addresses.entry(node.clone()).or_insert_with(|| node.clone());
-            }
-            job.address = addresses.get(node).cloned();
-        }
     }
 
     /// Asked anew until it is so: taking a hidden job for gone would end its spawn.
@@ -88,13 +77,13 @@ impl Scheduler for Slurm {
     }
 
     fn admit(&self, user: &str) -> Result<(), AccountError> {
-        account::find_ordinary(user).map(drop)
+        self.runner.admit(user)
     }
 
     fn render(&self, submission: &Submission) -> Result<String, String> {
         let options = request::options(submission.job, &tag(submission.spawn));
         let directives = options.iter().map(|option| format!("#SBATCH {option}")).collect();
-        Script { launcher: &self.launcher, directives, job_id: "$SLURM_JOB_ID" }.render(submission)
+        Script { directives, ..Script::new(&self.launcher, "$SLURM_JOB_ID") }.render(submission)
     }
 
     async fn submit(&self, submission: &Submission) -> Result<String, SubmitError> {
@@ -156,7 +145,7 @@ impl Scheduler for Slurm {
     async fn nodes(&self) -> Result<Option<Vec<Node>>, Unavailable> {
         let errand = self.errand("sinfo", &["--all", "--Node", "--Format", nodes::FORMAT]);
         let (nodes, addresses) = nodes::parse(&self.runner.run(errand).await?.good()?)?;
-        self.addresses.lock().extend(addresses);
+        self.addresses.learn(addresses);
         Ok(Some(nodes))
     }
 
@@ -167,16 +156,10 @@ impl Scheduler for Slurm {
 
 /// Reads the sentence, not `--parsable`'s bare number, which a wrapper's chatter could mimic.
 fn job_id(output: &Output) -> Result<String, SubmitError> {
-    let announced = output.stdout.rsplit_once("Submitted batch job ");
-    let id = announced.and_then(|(_, rest)| rest.split_whitespace().next());
-    match id.filter(|id| id.parse::<u32>().is_ok()) {
-        Some(id) => Ok(id.to_owned()),
+    match output.number_after("Submitted batch job ") {
+        Some(id) => Ok(id),
         None if output.code == 0 => Err(SubmitError::OutcomeUnknown(output.words())),
-        None if output.stderr.contains("sbatch: ") => Err(states::refusal(output.words())),
-        None => Err(match states::refusal(output.words()) {
-            SubmitError::Rejected(words) => SubmitError::Unrecognised(words),
-            other => other,
-        }),
+        None => Err(states::refusal(output.words()).unless_from(output, "sbatch: ")),
     }
 }
 

@@ -4,22 +4,41 @@ use crate::job::Job;
 use crate::scheduler::unsupported;
 use crate::toml_file::Mistake;
 
-/// Options that a directive may not give, with their short forms and the reason.
-const RESERVED: &[(&str, Option<&str>, &str)] = &[
-    ("job-name", Some("-J"), "the service finds the job by its name"),
-    ("output", Some("-o"), "the launcher collects the output"),
-    ("error", Some("-e"), "the launcher collects the output"),
-    ("time", Some("-t"), "use `resources.time`"),
-    ("array", Some("-a"), "a notebook is one job"),
-    ("wait", Some("-W"), "the service must not wait for the job to end"),
-    ("hold", Some("-H"), "a held job never starts"),
-    ("clusters", Some("-M"), "use `slurm_cluster` in the cluster's configuration"),
-    ("requeue", None, "a notebook cannot be run again"),
-    ("export", None, "use `cuda.env`"),
-    ("wrap", None, "use `command`"),
-    ("uid", None, "the job runs as its user"),
-    ("test-only", None, "no job would be submitted"),
-    ("parsable", None, "the service reads sbatch's usual reply"),
+/// Options that a directive may not give, and why.
+const RESERVED: &[(&[&str], &str)] = &[
+    (&["job-name"], "the service finds the job by its name"),
+    (&["output", "error"], "the launcher collects the output"),
+    (&["array", "requeue"], "a notebook is one job, run once"),
+    (&["hold"], "a held job never starts"),
+    (&["clusters"], "use `slurm_cluster` in the cluster's configuration"),
+    (&["export"], "use `cuda.env`"),
+    (&["wrap"], "use `command`"),
+    (&["uid"], "the job runs as its user"),
+    (&["wait", "test-only", "parsable", "quiet"], "the service needs sbatch's usual behaviour"),
+];
+
+const SHORT_FORMS: &[(char, &str)] = &[
+    ('A', "account"),
+    ('a', "array"),
+    ('b', "begin"),
+    ('C', "constraint"),
+    ('c', "cpus-per-task"),
+    ('e', "error"),
+    ('G', "gpus"),
+    ('H', "hold"),
+    ('J', "job-name"),
+    ('L', "licenses"),
+    ('M', "clusters"),
+    ('N', "nodes"),
+    ('n', "ntasks"),
+    ('o', "output"),
+    ('p', "partition"),
+    ('Q', "quiet"),
+    ('q', "qos"),
+    ('t', "time"),
+    ('W', "wait"),
+    ('w', "nodelist"),
+    ('x', "exclude"),
 ];
 
 pub fn check(job: &Job) -> Vec<Mistake> {
@@ -44,41 +63,46 @@ fn bare(directive: &str) -> &str {
     directive.strip_prefix("#SBATCH").unwrap_or(directive).trim_start()
 }
 
-pub fn words(directive: &str) -> Result<Vec<String>, String> {
-    let words = shlex::split(bare(directive));
-    words
-        .filter(|words| words.first().is_some_and(|first| first.starts_with('-')))
-        .ok_or_else(|| format!("`{directive}` is not an sbatch option, like `--qos=normal`"))
+/// The options in a directive, each by its long name, with its value or an empty one.
+pub fn parse(directive: &str) -> Result<Vec<(String, String)>, String> {
+    let not_an_option = || format!("`{directive}` is not an sbatch option, like `--qos=normal`");
+    let mut options: Vec<(String, String)> = Vec::new();
+    for word in shlex::split(bare(directive)).ok_or_else(not_an_option)? {
+        let mut rest = word.chars().skip(1);
+        if let Some(long) = word.strip_prefix("--") {
+            let (name, value) = long.split_once('=').unwrap_or((long, ""));
+            options.push((name.to_owned(), value.to_owned()));
+        } else if let Some(short) = rest.next().filter(|_| word.starts_with('-')) {
+            let long = SHORT_FORMS.iter().find(|(known, _)| *known == short);
+            options.push((
+                long.map_or(short.to_string(), |(_, long)| (*long).to_owned()),
+                rest.collect(),
+            ));
+        } else {
+            // sbatch would take a stray word for the script, and ignore what follows.
+            options.last_mut().filter(|(_, value)| value.is_empty()).ok_or_else(not_an_option)?.1 =
+                word;
+        }
+    }
+    Ok(options)
 }
 
 fn check_directive(job: &Job, directive: &str) -> Result<(), String> {
-    let words = words(directive)?;
-    let gives = |long: &str, short: Option<&str>| {
-        words.iter().any(|word| match word.strip_prefix("--") {
-            Some(option) => option.split('=').next() == Some(long),
-            None => short.is_some_and(|short| word.starts_with(short)),
-        })
-    };
-    if let Some((long, _, why)) = RESERVED.iter().find(|(long, short, _)| gives(long, *short)) {
-        return Err(format!("`--{long}` cannot be given here: {why}"));
+    for (name, _) in parse(directive)? {
+        if let Some((_, why)) = RESERVED.iter().find(|(names, _)| names.contains(&name.as_str())) {
+            return Err(format!("`--{name}` cannot be given here: {why}"));
+        }
+        // sbatch keeps only the last of a repeated option, so one of the two would be lost.
+        let asks_for_gpus = job.gpus > 0
+            && ["gres", "gpus", "gpus-per-node", "gpus-per-task"].contains(&name.as_str());
+        if asks_for_gpus || resources(job).iter().any(|(ours, _)| *ours == name) {
+            return Err(format!("`--{name}` is already set by the profile's other keys"));
+        }
     }
-    // sbatch keeps only the last of a repeated option, so one of the two would be lost.
-    let ours = resources(job);
-    let shorts = [
-        ("partition", "-p"),
-        ("account", "-A"),
-        ("qos", "-q"),
-        ("constraint", "-C"),
-        ("cpus-per-task", "-c"),
-    ];
-    let short_of = |long| shorts.iter().find(|(name, _)| *name == long).map(|(_, short)| *short);
-    match ours.iter().find(|(long, _)| gives(long, short_of(*long))) {
-        Some((long, _)) => Err(format!("`--{long}` is already set by the profile's other keys")),
-        None => Ok(()),
-    }
+    Ok(())
 }
 
-fn resources(job: &Job) -> Vec<(&'static str, String)> {
+pub fn resources(job: &Job) -> Vec<(&'static str, String)> {
     let kind = job.gpu.kind.as_ref().map(|kind| format!("{kind}:")).unwrap_or_default();
     let gpus = (job.gpus > 0).then(|| format!("{kind}{}", job.gpus));
     let per_task = job.gpu.per_task;

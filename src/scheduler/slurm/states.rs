@@ -32,7 +32,9 @@ pub fn status(state: &str, reason: &str, exit_code: Option<i32>) -> JobStatus {
 fn never_starts(reason: &str) -> Option<String> {
     let words = match reason {
         "PartitionTimeLimit" => "the run time is above the partition's limit",
-        "PartitionConfig" | "BadConstraints" => "no node in the partition has what it asks for",
+        // With GPUs in the job, this is also what Slurm says of too long a run time.
+        "PartitionConfig" => "its run time or size is above the partition's limits",
+        "BadConstraints" => "no node in the partition has what it asks for",
         "InvalidAccount" | "AccountNotAllowed" => "the account may not be used here",
         "InvalidQOS" | "QOSNotAllowed" => "the QOS may not be used here",
         "DependencyNeverSatisfied" => "it depends on a job that failed",
@@ -80,6 +82,7 @@ pub fn refusal(words: String) -> SubmitError {
     ];
     const PASSING: &[&str] = &[
         "connect failure",
+        "problem talking to database",
         "connection refused",
         "authentication",
         "munge",
@@ -92,13 +95,5 @@ pub fn refusal(words: String) -> SubmitError {
         "maxsubmit",
         "grpsubmit",
     ];
-    let lower = words.to_lowercase();
-    let among = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
-    if among(REPLY_LOST) {
-        SubmitError::OutcomeUnknown(words)
-    } else if among(PASSING) {
-        SubmitError::Unavailable(words)
-    } else {
-        SubmitError::Rejected(words)
-    }
+    SubmitError::sort(words, REPLY_LOST, PASSING)
 }

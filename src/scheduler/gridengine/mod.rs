@@ -1,0 +1,163 @@
+//! Grid Engine, through its commands.
+
+mod jobs;
+mod queues;
+mod request;
+mod xml;
+
+use async_trait::async_trait;
+use minijinja::context;
+
+use super::account::AccountError;
+use super::run::{Errand, Output, Runner};
+use super::script::Script;
+use super::*;
+use crate::job::template;
+
+const ENVIRONMENT: &[&str] = &["SGE_ROOT", "SGE_CELL", "SGE_QMASTER_PORT", "SGE_EXECD_PORT"];
+/// qacct reads the whole accounting file each time.
+const ACCOUNTING_LOOK_UPS: usize = 2;
+
+pub struct GridEngine {
+    runner: Runner,
+    launcher: String,
+    gpu_resource: String,
+    qstat: String,
+}
+
+impl GridEngine {
+    pub fn new(settings: &Settings, launcher: &str) -> Self {
+        Self {
+            runner: Runner::new(settings, launcher, ENVIRONMENT),
+            launcher: launcher.to_owned(),
+            gpu_resource: settings.gpu_resource.clone().unwrap_or_else(|| "gpu".into()),
+            qstat: settings.bin_dir.clone().unwrap_or_default().join("qstat").display().to_string(),
+        }
+    }
+
+    async fn qstat(&self, arguments: &[&str]) -> Result<String, Unavailable> {
+        self.runner
+            .run(Errand::new("qstat", ["-xml"].iter().chain(arguments).copied()))
+            .await?
+            .good()
+    }
+
+    /// Grid Engine says "no suitable queues" of a closed queue too, which is worth waiting for.
+    async fn refusal(&self, output: &Output, job: &Job) -> SubmitError {
+        let reply_lost = ["failed receiving gdi request", "timeout", "timed out"];
+        let passing = [
+            "unable to contact qmaster",
+            "commlib error",
+            "unable to send message",
+            "jobs are allowed",
+        ];
+        let error = SubmitError::sort(output.words(), &reply_lost, &passing);
+        if output.stderr.contains("no suitable queues") {
+            let nodes = self.nodes().await.ok().flatten().unwrap_or_default();
+            if nodes.iter().any(|node| queues::is_closed_to(job, node)) {
+                return SubmitError::Unavailable(
+                    "the queue is closed on hosts that could run it".into(),
+                );
+            }
+        }
+        if output.stderr.contains("qsub: ") {
+            error
+        } else {
+            error.unless_from(output, "Unable to run job")
+        }
+    }
+
+    /// The listing shows that a job is in error, but not why.
+    async fn explain_errors(&self, jobs: &mut [Listed]) {
+        let ids: Vec<_> =
+            jobs.iter().filter(|job| jobs::is_in_error(job)).map(|job| job.id.as_str()).collect();
+        if !ids.is_empty()
+            && let Ok(details) = self.qstat(&["-j", &ids.join(",")]).await
+        {
+            jobs::explain_errors(jobs, &details);
+        }
+    }
+}
+
+#[async_trait]
+impl Scheduler for GridEngine {
+    fn check(&self, job: &Job) -> Vec<Mistake> {
+        request::check(job, &self.gpu_resource)
+    }
+
+    fn admit(&self, user: &str) -> Result<(), AccountError> {
+        self.runner.admit(user)
+    }
+
+    fn render(&self, submission: &Submission) -> Result<String, String> {
+        let options = request::options(submission.job, &self.gpu_resource, &tag(submission.spawn));
+        let variables = context! {
+            launcher => self.launcher.as_str(),
+            qstat => self.qstat.as_str(),
+            resource => self.gpu_resource.as_str(),
+            gpus => submission.job.gpus,
+        };
+        let script = Script {
+            directives: options.iter().map(|option| format!("#$ {option}")).collect(),
+            preamble: template::shell(include_str!("preamble.sh.j2"), variables)?,
+            // Every user can read a spooled script.
+            ticket_in_file: true,
+            ..Script::new(&self.launcher, "$JOB_ID")
+        };
+        script.render(submission)
+    }
+
+    async fn submit(&self, submission: &Submission) -> Result<String, SubmitError> {
+        let script = self.render(submission).map_err(SubmitError::Rejected)?;
+        let errand = Errand::new("qsub", ["-w", "e"]).input(script).user(&submission.job.user);
+        let output = self.runner.run(errand.with_ticket(submission)).await?;
+        match output.number_after("Your job ") {
+            Some(id) => Ok(id),
+            None if output.code == 0 => Err(SubmitError::OutcomeUnknown(output.words())),
+            None => Err(self.refusal(&output, submission.job).await),
+        }
+    }
+
+    async fn dry_run(&self, submission: &Submission, as_user: bool) -> Result<(), SubmitError> {
+        let script = self.render(submission).map_err(SubmitError::Rejected)?;
+        let errand = Errand::new("qsub", ["-w", "v"]).input(script);
+        let output =
+            self.runner.run(errand.maybe_user(as_user.then_some(&submission.job.user))).await?;
+        if output.code == 0 { Ok(()) } else { Err(self.refusal(&output, submission.job).await) }
+    }
+
+    async fn list(&self) -> Result<Vec<Listed>, Unavailable> {
+        let mut jobs = jobs::parse(&self.qstat(&["-u", "*"]).await?)?;
+        self.explain_errors(&mut jobs).await;
+        Ok(jobs)
+    }
+
+    /// Accounting lags by up to 15 s, so it helps only with jobs that ended unobserved.
+    async fn look_up(&self, missing: &[JobRef]) -> Result<Findings, Unavailable> {
+        let mut ended = Vec::new();
+        for job in missing.iter().filter(|job| !job.urgent).take(ACCOUNTING_LOOK_UPS) {
+            let errand = Errand::new("qacct", ["-j", &tag(&job.spawn)]).within(3);
+            if let Ok(output) = self.runner.run(errand).await {
+                ended.extend(jobs::accounted(&output.stdout, job));
+            }
+        }
+        Ok(Findings::complete(missing, ended))
+    }
+
+    async fn cancel(&self, job: &JobRef) -> Result<(), Unavailable> {
+        // An id is given only for a duplicate that the latest listing showed under our name.
+        let errand = Errand::new("qdel", [job.id.clone().unwrap_or_else(|| tag(&job.spawn))]);
+        let output = self.runner.run(errand.user(&job.owner).without_ticket(job)).await?;
+        if output.words().contains("does not exist") { Ok(()) } else { output.good().map(drop) }
+    }
+
+    async fn nodes(&self) -> Result<Option<Vec<Node>>, Unavailable> {
+        let listing =
+            self.qstat(&["-f", "-F", &self.gpu_resource, "-r", "-u", "*", "-s", "rs"]).await?;
+        queues::parse(&listing, &self.gpu_resource).map(Some)
+    }
+
+    fn fits(&self, job: &Job, node: &Node, _cards: &Cards) -> Option<bool> {
+        queues::fits(job, node)
+    }
+}

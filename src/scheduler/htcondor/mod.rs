@@ -1,0 +1,177 @@
+//! HTCondor, through its commands.
+
+mod jobs;
+mod request;
+mod slots;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use super::account::AccountError;
+use super::run::{Errand, Output, Runner};
+use super::*;
+use slots::Pool;
+
+/// The attribute that holds the tag.
+const TAG: &str = "GpuspawnerTag";
+const MAX_LOOK_UPS: usize = 200;
+
+pub struct HtCondor {
+    runner: Runner,
+    launcher: String,
+    shared_file_system: bool,
+    pool: Mutex<Option<Arc<Pool>>>,
+}
+
+impl HtCondor {
+    pub fn new(settings: &Settings, launcher: &str) -> Self {
+        Self {
+            runner: Runner::new(settings, launcher, &["CONDOR_CONFIG"]),
+            launcher: launcher.to_owned(),
+            shared_file_system: settings.shared_file_system.unwrap_or(true),
+            pool: Mutex::default(),
+        }
+    }
+
+    async fn read_pool(&self) -> Result<Arc<Pool>, Unavailable> {
+        let errand = Errand::new("condor_status", ["-af:t"].iter().chain(slots::COLUMNS).copied());
+        let pool = Arc::new(Pool::parse(&self.runner.run(errand).await?.good()?));
+        *self.pool.lock() = Some(pool.clone());
+        Ok(pool)
+    }
+
+    /// The pool as last seen if that `suffices`, and otherwise as it is now.
+    async fn pool_that(&self, suffices: impl Fn(&Pool) -> bool) -> Result<Arc<Pool>, Unavailable> {
+        let known = self.pool.lock().clone();
+        match known.filter(|pool| suffices(pool)) {
+            Some(pool) => Ok(pool),
+            None => self.read_pool().await,
+        }
+    }
+
+    /// Users can edit where their jobs claim to run, so the address is the collector's.
+    async fn add_addresses(&self, jobs: &mut [Listed]) {
+        let mut running: Vec<_> =
+            jobs.iter_mut().filter(|job| job.status == JobStatus::Running).collect();
+        let address = |pool: &Pool, job: &Listed| pool.addresses.get(job.node.as_ref()?).cloned();
+        if running.is_empty() {
+            return;
+        }
+        let pool =
+            self.pool_that(|pool| running.iter().all(|job| address(pool, job).is_some())).await;
+        for job in &mut running {
+            job.address = pool.as_ref().ok().and_then(|pool| address(pool, job));
+            job.node.take_if(|_| job.address.is_none());
+        }
+    }
+}
+
+#[async_trait]
+impl Scheduler for HtCondor {
+    fn check(&self, job: &Job) -> Vec<Mistake> {
+        request::check(job, self.shared_file_system)
+    }
+
+    fn admit(&self, user: &str) -> Result<(), AccountError> {
+        self.runner.admit(user)
+    }
+
+    fn adapt(&self, job: &mut Job) -> Option<&'static str> {
+        // The container universe starts the launcher inside the image.
+        job.wrapper.clear();
+        job.ephemeral.then_some("Files saved here are deleted when the notebook ends.")
+    }
+
+    fn render(&self, submission: &Submission) -> Result<String, String> {
+        Ok(request::description(submission, &self.launcher, self.shared_file_system))
+    }
+
+    async fn submit(&self, submission: &Submission) -> Result<String, SubmitError> {
+        let job = submission.job;
+        // HTCondor would take it, and let it wait for ever.
+        if self.pool_that(|pool| !pool.rules_out(job)).await.is_ok_and(|pool| pool.rules_out(job)) {
+            return Err(SubmitError::Rejected(format!(
+                "no machine in the pool has {}",
+                request::describe_gpus(job)
+            )));
+        }
+        let description = self.render(submission).map_err(SubmitError::Rejected)?;
+        let errand = Errand::new("condor_submit", ["-terse", "-"]).input(description);
+        job_id(&self.runner.run(errand.user(&job.user).with_ticket(submission)).await?)
+    }
+
+    async fn dry_run(&self, submission: &Submission, as_user: bool) -> Result<(), SubmitError> {
+        let description = self.render(submission).map_err(SubmitError::Rejected)?;
+        // -disable, because the ticket's file has not been written.
+        let errand = Errand::new("condor_submit", ["-dry-run", "/dev/null", "-disable", "-"]);
+        let errand = errand.input(description).maybe_user(as_user.then_some(&submission.job.user));
+        let output = self.runner.run(errand).await?;
+        if output.code == 0 { Ok(()) } else { Err(refusal(&output)) }
+    }
+
+    async fn list(&self) -> Result<Vec<Listed>, Unavailable> {
+        let tagged = format!("isString({TAG})");
+        let arguments =
+            ["-allusers", "-constraint", &tagged, "-json", "-attributes", jobs::ATTRIBUTES];
+        let output = self.runner.run(Errand::new("condor_q", arguments)).await?.good()?;
+        let mut jobs = jobs::parse(&output, jobs::Source::Queue)?;
+        self.add_addresses(&mut jobs).await;
+        Ok(jobs)
+    }
+
+    async fn look_up(&self, missing: &[JobRef]) -> Result<Findings, Unavailable> {
+        let missing = &missing[..missing.len().min(MAX_LOOK_UPS)];
+        let tags: Vec<_> = missing.iter().map(|job| tag(&job.spawn)).collect();
+        let wanted = format!("stringListMember({TAG}, \"{}\")", tags.join(","));
+        let count = missing.len().to_string();
+        let search = ["-constraint", &wanted, "-limit", &count, "-scanlimit", "20000"];
+        let arguments = search.into_iter().chain(["-json", "-attributes", jobs::ATTRIBUTES]);
+        // The queue has already said that they are gone. A site may keep no history of why.
+        let history = self.runner.run(Errand::new("condor_history", arguments)).await?.good();
+        Ok(Findings::complete(
+            missing,
+            jobs::parse(&history.unwrap_or_default(), jobs::Source::History)?,
+        ))
+    }
+
+    async fn cancel(&self, job: &JobRef) -> Result<(), Unavailable> {
+        let mut ours = format!("{TAG} == \"{}\" && Owner == \"{}\"", tag(&job.spawn), job.owner);
+        ours.extend(job.id.iter().map(|id| format!(" && ClusterId == {id}")));
+        let errand = Errand::new("condor_rm", ["-constraint", &ours]).user(&job.owner);
+        let output = self.runner.run(errand.without_ticket(job)).await?;
+        if output.words().contains("Couldn't find") { Ok(()) } else { output.good().map(drop) }
+    }
+
+    async fn nodes(&self) -> Result<Option<Vec<Node>>, Unavailable> {
+        Ok(Some(self.read_pool().await?.nodes.clone()))
+    }
+
+    fn fits(&self, job: &Job, _node: &Node, cards: &Cards) -> Option<bool> {
+        if job.requirements.is_some() || request::may_leave_pool(job) {
+            return None;
+        }
+        slots::card_fits(job, cards)
+    }
+}
+
+/// `-terse` prints the first and the last job: `17.0 - 17.0`.
+fn job_id(output: &Output) -> Result<String, SubmitError> {
+    let id = output.stdout.lines().find_map(|line| {
+        let (first, last) = line.trim().strip_suffix(".0")?.split_once(".0 - ")?;
+        (first == last && first.parse::<u32>().is_ok()).then(|| first.to_owned())
+    });
+    match id {
+        Some(id) if output.code == 0 => Ok(id),
+        None if output.code != 0 => Err(refusal(output)),
+        _ => Err(SubmitError::OutcomeUnknown(output.words())),
+    }
+}
+
+fn refusal(output: &Output) -> SubmitError {
+    let reply_lost = ["failed to commit", "timed out", "timeout"];
+    let passing =
+        ["failed to connect", "can't find address", "max_jobs_", "failed to authenticate"];
+    SubmitError::sort(output.words(), &reply_lost, &passing).unless_from(output, "ERROR")
+}

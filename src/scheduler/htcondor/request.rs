@@ -1,0 +1,146 @@
+//! A job, as a submit description. The launcher is the executable, and its ticket is its input.
+
+use super::{TAG, slots};
+use crate::job::Job;
+use crate::profile::Quantity;
+use crate::scheduler::{Submission, tag, unsupported};
+use crate::text::counted;
+use crate::toml_file::Mistake;
+
+const RESERVED: &[(&[&str], &str)] = &[
+    (&["executable", "arguments", "universe", "transfer_executable"], "the job runs the launcher"),
+    (&["input", "output", "error", "initialdir", "initial_dir"], "the launcher needs these"),
+    (&["environment", "getenv"], "other users could read it; use `cuda.env`"),
+    (&["requirements"], "use the profile's `requirements`"),
+    (
+        &["should_transfer_files", "when_to_transfer_output"],
+        "use the cluster's `shared_file_system`",
+    ),
+    (&["periodic_remove", "on_exit_remove", "max_retries", "hold"], "a notebook runs once"),
+    (&["gpuspawnertag"], "the service finds the job by it"),
+];
+
+/// The key of `key = value`, in lower case and without `+` or `MY.`.
+fn key_of(directive: &str) -> Option<String> {
+    let key = directive.split_once('=')?.0.trim().to_lowercase();
+    let key = key.trim_start_matches('+').trim_start_matches("my.");
+    let plain = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    (plain && !directive.ends_with('\\')).then(|| key.to_owned())
+}
+
+pub fn check(job: &Job, shared_file_system: bool) -> Vec<Mistake> {
+    let keys = [
+        ("queue", job.queue.is_some()),
+        ("qos", job.qos.is_some()),
+        ("parallel_environment", job.parallel_environment.is_some()),
+        ("gpu.constraint", job.gpu.constraint.is_some()),
+        ("gpu.type", job.gpu.kind.is_some()),
+        ("gpu.per_task", job.gpu.per_task),
+    ];
+    let mut mistakes = unsupported("HTCondor", &keys);
+    if !shared_file_system && job.storage.is_none() && !job.ephemeral {
+        mistakes.push(Mistake::new(
+            "storage",
+            "this cluster shares no file system, so saved notebooks would vanish with the job: \
+             name lasting `storage`, or set `ephemeral = true`",
+        ));
+    }
+    let refusals = job.directives.iter().filter_map(|line| check_directive(job, line).err());
+    mistakes.extend(refusals.map(|why| Mistake::new("directives", why)));
+    mistakes
+}
+
+fn check_directive(job: &Job, directive: &str) -> Result<(), String> {
+    let key = key_of(directive)
+        .ok_or_else(|| format!("`{directive}` is not like `key = value` or `+Name = value`"))?;
+    if let Some((_, why)) = RESERVED.iter().find(|(keys, _)| keys.contains(&key.as_str())) {
+        return Err(format!("`{key}` cannot be given here: {why}"));
+    }
+    // request_gpus may also be written RequestGPUs.
+    if resources(job).iter().any(|(ours, _)| ours.replace('_', "") == key.replace('_', "")) {
+        return Err(format!("`{key}` is already set by the profile's other keys"));
+    }
+    Ok(())
+}
+
+/// Such a job runs on machines that the collector does not list until they are called for.
+pub fn may_leave_pool(job: &Job) -> bool {
+    let mut keys = job.directives.iter().filter_map(|line| key_of(line));
+    keys.any(|key| {
+        ["desired_sites", "wantglidein", "wantflocking", "want_ospool"].contains(&key.as_str())
+    })
+}
+
+pub fn describe_gpus(job: &Job) -> String {
+    let gpu = &job.gpu;
+    let wishes = [
+        gpu.model.as_ref().map(|model| format!(", model {model}")),
+        gpu.min_capability.map(|least| format!(", capability {least:?} or more")),
+        gpu.min_memory.map(|least| format!(", {} or more", least.label())),
+    ];
+    counted(job.gpus.into(), "GPU") + &wishes.into_iter().flatten().collect::<String>()
+}
+
+fn resources(job: &Job) -> Vec<(&'static str, String)> {
+    let gpu = &job.gpu;
+    let conditions = [
+        gpu.min_capability.map(|least| format!("(Capability >= {least:?})")),
+        gpu.min_memory.map(|least| format!("(GlobalMemoryMb >= {})", least.megabytes())),
+        gpu.model
+            .as_ref()
+            .map(|model| format!("regexp(\"{}\", DeviceName, \"i\")", slots::model_pattern(model))),
+    ];
+    let conditions = conditions.into_iter().flatten().collect::<Vec<_>>().join(" && ");
+    let commands = [
+        ("request_gpus", (job.gpus > 0).then(|| job.gpus.to_string())),
+        ("require_gpus", Some(conditions).filter(|text| job.gpus > 0 && !text.is_empty())),
+        ("request_cpus", job.cpus.map(|cpus| cpus.to_string())),
+        ("request_memory", job.memory.map(|size| format!("{size}B"))),
+        ("request_disk", job.disk.map(|size| format!("{size}B"))),
+        ("accounting_group", job.account.clone()),
+        ("container_image", job.cuda.container.clone()),
+    ];
+    commands.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+}
+
+/// Paths are relative to the user's private folder, where condor_submit is run.
+pub fn description(submission: &Submission, launcher: &str, shared_file_system: bool) -> String {
+    let (spawn, job) = (submission.spawn, submission.job);
+    let in_container = job.cuda.container.is_some();
+    let mut lines = vec![
+        format!("universe = {}", if in_container { "container" } else { "vanilla" }),
+        format!("executable = {launcher}"),
+        format!("arguments = \"launch {spawn} --job $(ClusterId)\""),
+        format!("input = {spawn}.ticket"),
+    ];
+    if shared_file_system && !job.ephemeral && !in_container {
+        lines.push(format!("error = {spawn}.log"));
+        lines.extend(
+            ["transfer_executable = false", "should_transfer_files = NO"].map(String::from),
+        );
+    } else {
+        let transfer = [
+            "transfer_executable = true",
+            "should_transfer_files = YES",
+            "when_to_transfer_output = ON_EXIT",
+            "transfer_output_files = \"\"",
+        ];
+        lines.extend(transfer.map(String::from));
+    }
+    lines.extend(resources(job).into_iter().map(|(key, value)| format!("{key} = {value}")));
+    lines.extend(job.directives.iter().cloned());
+    let site = job.requirements.as_ref().map(|wish| format!(" && ({wish})")).unwrap_or_default();
+    let seconds = job.time.seconds();
+    lines.extend([
+        // An evicted job would otherwise run again.
+        format!("requirements = (NumJobStarts == 0){site}"),
+        format!(
+            "periodic_remove = (JobStatus == 1 && NumJobStarts > 0) || \
+             (JobStatus == 2 && time() - JobCurrentStartExecutingDate > {seconds})"
+        ),
+        format!("batch_name = {}", tag(spawn)),
+        format!("+{TAG} = \"{}\"", tag(spawn)),
+        "queue\n".into(),
+    ]);
+    lines.join("\n")
+}

@@ -1,0 +1,164 @@
+//! Reading condor_status, and telling which cards a job can have.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::request;
+use crate::job::Job;
+use crate::profile::{Card, Size};
+use crate::scheduler::{Cards, Node};
+
+/// The last describes a slot's cards only if they are all alike, so each card is asked too.
+pub const COLUMNS: &[&str] = &[
+    "Name",
+    "MyAddress",
+    "SlotType",
+    "State",
+    "Gpus",
+    "TotalSlotGpus",
+    "join(\";\", evalInEachContext(strcat(DeviceName, \"|\", Capability, \"|\", GlobalMemoryMb), AvailableGPUs))",
+    "strcat(GPUs_DeviceName, \"|\", GPUs_Capability, \"|\", GPUs_GlobalMemoryMb)",
+];
+
+pub struct Pool {
+    /// One for each slot that a job can claim, with the cards of the dynamic slots cut from it.
+    pub nodes: Vec<Node>,
+    /// By machine.
+    pub addresses: HashMap<String, String>,
+}
+
+impl Pool {
+    pub fn parse(output: &str) -> Self {
+        let mut slots: BTreeMap<String, (Node, Cards)> = BTreeMap::new();
+        let mut addresses = HashMap::new();
+        for line in output.lines() {
+            let [name, address, kind, state, gpus, total, cards, each] =
+                line.split('\t').collect::<Vec<_>>()[..]
+            else {
+                continue;
+            };
+            let machine = name.rsplit('@').next().unwrap_or(name);
+            addresses.extend(host_of(address).map(|host| (machine.to_owned(), host.to_owned())));
+            let parent = match name
+                .split_once('@')
+                .and_then(|(slot, rest)| Some((slot.split_once('_')?.0, rest)))
+            {
+                Some((slot, rest)) if kind == "Dynamic" => format!("{slot}@{rest}"),
+                _ => name.to_owned(),
+            };
+            let (node, capacity) = slots.entry(parent).or_default();
+            let is_free = kind != "Dynamic" && matches!(state, "Unclaimed" | "Backfill");
+            if kind != "Dynamic" {
+                node.name = machine.to_owned();
+                node.taking_jobs = !matches!(state, "Owner" | "Drained");
+                *capacity = Cards { total: total.parse().unwrap_or(0), ..card(each, false) };
+            }
+            let mut described = cards.split(';');
+            for _ in 0..gpus.parse::<u8>().unwrap_or(0) {
+                node.cards.push(card(
+                    described.next().filter(|one| one.contains('|')).unwrap_or(each),
+                    is_free,
+                ));
+            }
+        }
+        let nodes = slots.into_values().map(|(mut node, capacity)| {
+            // A dynamic slot is advertised a moment after its cards have left their parent.
+            let unseen = capacity.total.saturating_sub(node.cards.len() as u32);
+            node.cards.extend((unseen > 0).then_some(Cards { total: unseen, ..capacity }));
+            node
+        });
+        Self { nodes: nodes.filter(|node| !node.cards.is_empty()).collect(), addresses }
+    }
+
+    /// True only if the pool has GPUs, and no slot could ever give the job enough of them.
+    pub fn rules_out(&self, job: &Job) -> bool {
+        let could_serve = |node: &Node| {
+            let possible = node.cards.iter().filter(|cards| card_fits(job, cards) != Some(false));
+            possible.map(|cards| u64::from(cards.total)).sum::<u64>() >= job.gpus.into()
+        };
+        !self.nodes.is_empty()
+            && !request::may_leave_pool(job)
+            && !self.nodes.iter().any(could_serve)
+    }
+}
+
+/// From `<10.0.0.1:9618?…>` or `<[::1]:9618>`.
+fn host_of(address: &str) -> Option<&str> {
+    let host_and_port = address.strip_prefix('<')?.split(['?', '>']).next()?;
+    Some(host_and_port.rsplit_once(':')?.0.trim_matches(['[', ']']))
+}
+
+fn card(description: &str, is_free: bool) -> Cards {
+    let unknown = Cards { total: 1, free: is_free.into(), ..Cards::default() };
+    let [model, capability, memory] = description.split('|').collect::<Vec<_>>()[..] else {
+        return unknown;
+    };
+    Cards {
+        model: Some(model.to_owned()),
+        capability: capability.parse().ok(),
+        memory: memory.parse().ok().map(Size::from_megabytes),
+        ..unknown
+    }
+}
+
+fn words(name: &str) -> Vec<String> {
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    words.map(str::to_uppercase).collect()
+}
+
+fn model_words(model: &str) -> Vec<String> {
+    words(Card::named(model).map_or(model, |card| card.model))
+}
+
+/// Whole words, so that A10 is not A100; and a Ti is another card.
+pub fn model_pattern(model: &str) -> String {
+    format!("(?<![0-9A-Z]){}(?![0-9A-Z]| TI)", model_words(model).join("[^0-9A-Z]+"))
+}
+
+/// Agrees with `model_pattern`.
+fn is_model(name: &str, model: &str) -> bool {
+    let (name, model) = (words(name), model_words(model));
+    (0..name.len()).any(|at| {
+        name[at..].starts_with(&model) && name.get(at + model.len()).is_none_or(|next| next != "TI")
+    })
+}
+
+pub fn card_fits(job: &Job, cards: &Cards) -> Option<bool> {
+    let gpu = &job.gpu;
+    let conditions = [
+        gpu.model.as_ref().map(|model| Some(is_model(cards.model.as_ref()?, model))),
+        gpu.min_capability.map(|least| Some(cards.capability? >= least)),
+        gpu.min_memory.map(|least| Some(cards.memory? >= least)),
+    ];
+    conditions.into_iter().flatten().try_fold(true, |all, holds| Some(holds? && all))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_model_is_matched_by_whole_words() {
+        assert!(
+            is_model("Tesla V100-SXM2-32GB", "v100")
+                && is_model("NVIDIA GeForce GTX 1080", "gtx1080")
+        );
+        assert!(!is_model("NVIDIA A100", "A10") && !is_model("GeForce GTX 1080 Ti", "GTX 1080"));
+    }
+
+    #[test]
+    fn a_mixed_slot_and_its_dynamic_slots_count_each_card_once() {
+        let pool = Pool::parse(
+            "slot1@a\t<[::1]:9618?x>\tPartitionable\tUnclaimed\t1\t3\tTesla V100|7.0|32000\tundefined\n\
+             slot1_1@a\t<[::1]:9618?x>\tDynamic\tClaimed\t1\t1\tNVIDIA A30|8.0|24000\tundefined\n",
+        );
+        let cards = pool.nodes[0]
+            .cards
+            .iter()
+            .map(|cards| (cards.model.as_deref(), cards.free, cards.total));
+        assert_eq!(
+            cards.collect::<Vec<_>>(),
+            [(Some("Tesla V100"), 1, 1), (Some("NVIDIA A30"), 0, 1), (None, 0, 1)]
+        );
+        assert_eq!(pool.addresses["a"], "::1");
+    }
+}

@@ -1,0 +1,206 @@
+//! The parts of slurmrestd's replies that matter here. They are the same from v0.0.40 on.
+
+use serde::Deserialize;
+
+use crate::job::Job;
+use crate::profile::Span;
+use crate::scheduler::account::{AccountError, is_system};
+use crate::scheduler::slurm::{jobs, nodes, states};
+use crate::scheduler::{JobStatus, Listed, Node, Reason, Verdict, spawn_of};
+use crate::text::one_line;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Remark {
+    error: String,
+    description: String,
+}
+
+#[derive(Deserialize)]
+pub struct Complaints {
+    errors: Vec<Remark>,
+}
+
+impl Complaints {
+    pub fn words(self) -> Option<String> {
+        let each =
+            self.errors.iter().map(|remark| format!("{}: {}", remark.description, remark.error));
+        (!self.errors.is_empty()).then(|| one_line(&each.collect::<Vec<_>>().join("; ")))
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Submitted {
+    pub job_id: u32,
+    #[serde(default)]
+    warnings: Vec<Remark>,
+}
+
+impl Submitted {
+    pub fn ignored(&self) -> Option<String> {
+        let warning =
+            self.warnings.iter().find(|remark| remark.description.to_lowercase().contains("ignor"));
+        warning.map(|remark| one_line(&remark.description))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Number {
+    set: bool,
+    infinite: bool,
+    number: u32,
+}
+
+impl Number {
+    fn get(&self) -> Option<u32> {
+        self.set.then_some(self.number)
+    }
+
+    fn minutes(&self) -> Option<Span> {
+        match self.infinite {
+            true => jobs::time_limit("UNLIMITED"),
+            false => self.get().map(|minutes| Span::from_seconds(u64::from(minutes) * 60)),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Jobs {
+    jobs: Vec<JobInfo>,
+}
+
+#[derive(Deserialize)]
+struct JobInfo {
+    job_id: u32,
+    name: String,
+    user_id: u32,
+    user_name: String,
+    /// The state, then its flags.
+    job_state: Vec<String>,
+    state_reason: String,
+    batch_host: String,
+    time_limit: Number,
+    exit_code: Exit,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Exit {
+    return_code: Number,
+    signal: Signal,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Signal {
+    id: Number,
+}
+
+impl Jobs {
+    pub fn listed(self) -> Vec<Listed> {
+        let listed = self.jobs.into_iter().filter_map(|job| {
+            Some(Listed {
+                spawn: spawn_of(&job.name)?.to_owned(),
+                id: job.job_id.to_string(),
+                status: job.status()?,
+                node: Some(job.batch_host).filter(|node| !node.is_empty()),
+                address: None,
+                time_limit: job.time_limit.minutes(),
+                owner: job.user_name,
+            })
+        });
+        listed.collect()
+    }
+}
+
+impl JobInfo {
+    fn status(&self) -> Option<JobStatus> {
+        let flags = ["COMPLETING", "CONFIGURING"];
+        let state = self
+            .job_state
+            .iter()
+            .find(|state| flags.contains(&state.as_str()))
+            .or(self.job_state.first())?;
+        let signal = self.exit_code.signal.id.get().filter(|signal| *signal > 0);
+        let code =
+            signal.map(|signal| signal.saturating_add(128)).or(self.exit_code.return_code.get());
+        Some(
+            match states::status(
+                state,
+                &self.state_reason,
+                code.and_then(|code| code.try_into().ok()),
+            ) {
+                // Only Slurm knows the uid. A job that is never seen to run is given no command.
+                JobStatus::Pending(_) | JobStatus::Running
+                    if is_system(&self.user_name, self.user_id) =>
+                {
+                    let why = AccountError::System(self.user_name.clone()).to_string();
+                    JobStatus::Stuck(Verdict::because(Reason::Rejected, why))
+                }
+                status => status,
+            },
+        )
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Nodes {
+    nodes: Vec<NodeInfo>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeInfo {
+    name: String,
+    address: String,
+    state: Vec<String>,
+    partitions: Vec<String>,
+    features: Vec<String>,
+    gres: String,
+    gres_used: String,
+}
+
+impl Nodes {
+    pub fn addresses(&self) -> impl Iterator<Item = (String, String)> {
+        self.nodes.iter().map(|node| (node.name.clone(), node.address.clone()))
+    }
+
+    pub fn nodes(self) -> Vec<Node> {
+        let nodes = self.nodes.into_iter().map(|node| Node {
+            taking_jobs: nodes::takes_jobs(node.state.iter().map(String::as_str)),
+            cards: nodes::cards(&node.gres, &node.gres_used),
+            name: node.name,
+            queues: node.partitions,
+            features: node.features,
+        });
+        nodes.collect()
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Partitions {
+    partitions: Vec<Partition>,
+}
+
+#[derive(Deserialize)]
+struct Partition {
+    name: String,
+    maximums: Maximums,
+}
+
+#[derive(Deserialize)]
+struct Maximums {
+    time: Number,
+}
+
+impl Partitions {
+    pub fn longest_time(&self, job: &Job) -> Option<Span> {
+        let queues = job.queue.as_ref()?;
+        let wanted = self
+            .partitions
+            .iter()
+            .filter(|partition| queues.split(',').any(|queue| queue == partition.name));
+        wanted.filter_map(|partition| partition.maximums.time.minutes()).max()
+    }
+}
