@@ -26,7 +26,7 @@ def test_alice_picks_two_v100s_and_runs_a_cell(hub, unstarted, backend, page):
     page.get_by_role("button", name="Start").click()
 
     page.locator(".jp-LauncherCard[data-category=Notebook]").first.click()
-    page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for()
+    page.get_by_text("Python 3 (ipykernel) | Idle").wait_for()
     page.locator(".jp-Cell .cm-content").first.click()
     page.keyboard.insert_text(CELL)
     expect(page.locator(".jp-Cell .cm-content").first).to_have_text(CELL)

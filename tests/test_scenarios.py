@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import is_alive, is_listening, wait_for
+from harness import is_alive, is_listening, run, wait_for
 from harness.service import inside, shell
 
 everywhere = pytest.mark.everywhere
@@ -28,7 +28,7 @@ def test_a_notebook_runs_as_its_user_with_its_gpus_and_stops(service, backend):
     assert seen["env"]["AWKWARD"] == AWKWARD
     assert "SERVICE_SECRET" not in seen["env"]
     if backend.has_queue:
-        assert len(seen["env"]["CUDA_VISIBLE_DEVICES"].split(",")) == 2
+        assert backend.gpus(spawn, seen["env"]) == 2
     stray = shell(spawn, "trap '' TERM; setsid sleep 600 >/dev/null & echo $!").strip()
 
     assert service.end(spawn)["outcome"]["reason"] == "stopped"
@@ -110,11 +110,9 @@ def test_a_job_that_starts_while_the_service_is_away_becomes_ready(service, back
     spawn = service.reaches(service.spawn(profile="waits"), "queued")
     service.kill()
     backend.let_start(spawn)
-    log = Path(f"~{backend.user}/.gpuspawner/{spawn['id']}.log").expanduser()
-    wait_for(lambda: log.exists() and str(service.launcher_port) in log.read_text(), 90)
-    assert os.stat(log).st_mode & 0o077 == 0
+    wait_for(lambda: run("pgrep", "-f", f"launch {spawn['id']} --job", check=False).stdout, 90)
     service.start().ready(spawn)
-    assert not log.exists()
+    assert not list(Path(f"~{backend.user}/.gpuspawner").expanduser().glob(f"{spawn['id']}*"))
 
 
 @everywhere
@@ -128,11 +126,35 @@ def test_a_launcher_that_is_killed_ends_its_spawn_and_its_child(service):
 
 @everywhere
 def test_the_time_limit_ends_a_notebook(service, backend):
-    service.add_profile(
-        "brief", 'resources.time = "1m"\n' if backend.has_queue else 'resources.time = "5s"\n'
-    )
+    service.add_profile("brief", f'resources.time = "{backend.shortest_seconds}s"\n')
     began = time.monotonic()
     spawn = service.ready(profile="brief")
     assert service.outcome(spawn, 90)["reason"] == "time_limit"
-    assert time.monotonic() - began > (50 if backend.has_queue else 4)
+    assert time.monotonic() - began > backend.shortest_seconds * 0.8
     wait_for(lambda: not backend.has_job(spawn))
+
+
+@with_a_queue
+def test_another_user_learns_neither_the_hubs_token_nor_the_credential(service, backend):
+    token = f"hub-token-{os.urandom(8).hex()}"
+    service.add_profile("waits", backend.waits)
+    spawn = service.spawn(profile="waits", env={"JUPYTERHUB_API_TOKEN": token})
+    spawn = service.reaches(spawn, "queued")
+    secrets = [token, service.credential(spawn)]
+
+    def seen_by(user):
+        as_user = {"user": user, "group": user, "extra_groups": [], "check": False}
+        inquiries = backend.inquiries(spawn["job"]["id"])
+        shown = "".join(backend.call(*inquiry, **as_user) for inquiry in inquiries)
+        shown += run("ps", "axeww", **as_user).stdout
+        places = [backend.folder, service.folder, f"/home/{backend.user}"]
+        search = ["grep", "-rhoFs", "-D", "skip", "--text", "--exclude-dir=db", "-f", "-", *places]
+        shown += run(*search, input="\n".join(secrets), **as_user).stdout
+        return [secret in shown for secret in secrets]
+
+    # The search does find the credential for its owner.
+    assert seen_by(backend.user) == [False, True]
+    assert seen_by("bob") == [False, False]
+    backend.let_start(spawn)
+    assert inside(service.ready(spawn))["env"]["JUPYTERHUB_API_TOKEN"] == token
+    assert seen_by("bob") == [False, False]

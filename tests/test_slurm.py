@@ -13,19 +13,7 @@ pytestmark = pytest.mark.on("slurm")
 NODES = {"a30": "gpu-a30", "v100": "gpu-v100", "gtx1080": "gpu-1080"}
 
 
-def wrap(service, program, script):
-    """Puts a site's wrapper before one of Slurm's commands, which it can call as "$real"."""
-    real, wrappers = service.backend.folder / "bin", service.folder / "bin"
-    wrappers.mkdir(exist_ok=True)
-    for command in real.iterdir():
-        if not (wrappers / command.name).exists():
-            (wrappers / command.name).symlink_to(command)
-    (wrappers / program).unlink()
-    (wrappers / program).write_text(f"#!/bin/bash\nreal={real / program}\n{script}\n")
-    (wrappers / program).chmod(0o755)
-    service.configure(cluster={"bin_dir": str(wrappers)})
-
-
+@pytest.mark.on("slurm", "slurmrestd")
 def test_the_four_profiles_reach_their_own_nodes(unstarted):
     unstarted.add_shipped_profiles()
     service = unstarted.start()
@@ -68,12 +56,14 @@ def test_the_sudoers_rule_reaches_no_system_account(backend):
     assert "uid=" not in as_user("slurm") + as_user("root")
 
 
+@pytest.mark.on("slurm", "slurm24", "slurmrestd")
 def test_the_environment_reaches_a_nested_srun(service, backend):
     value = "a,b 'c' $(d)\n€"
     spawn = service.ready(env={"VALUE": value})
     assert shell(spawn, f"{backend.folder}/bin/srun printenv VALUE") == value + "\n"
 
 
+@pytest.mark.on("slurm", "slurm24", "slurmrestd")
 def test_a_time_above_the_partitions_limit_ends_at_once(service, backend):
     service.add_profile("long", 'resources.time = "3d"')
     spawn = service.spawn(profile="long")
@@ -114,7 +104,7 @@ def test_an_outage_changes_nothing_and_a_stop_is_kept(service, backend):
 
 def test_a_submit_whose_reply_is_lost_is_found_by_its_tag(unstarted, backend):
     failure = "sbatch: error: Batch job submission failed: Socket timed out on send/recv operation"
-    wrap(unstarted, "sbatch", f'"$real" "$@" >/dev/null; echo "{failure}" >&2; exit 1')
+    unstarted.wrap("sbatch", f'"$real" "$@" >/dev/null; echo "{failure}" >&2; exit 1')
     unstarted.add_profile("waits", backend.waits)
     spawn = unstarted.start().reaches(unstarted.spawn(profile="waits"), "queued")
     assert backend.jobs(spawn) == [spawn["job"]["id"]] and unstarted.commands("sbatch") == 1
@@ -122,7 +112,7 @@ def test_a_submit_whose_reply_is_lost_is_found_by_its_tag(unstarted, backend):
 
 def test_of_two_jobs_for_one_spawn_the_first_launcher_wins(unstarted, backend):
     twice = 'script=$(cat); "$real" <<<"$script" >/dev/null; "$real" --begin=now+1hour <<<"$script"'
-    wrap(unstarted, "sbatch", twice)
+    unstarted.wrap("sbatch", twice)
     spawn = unstarted.start().ready()
     wait_for(lambda: backend.jobs(spawn) == [spawn["job"]["id"]])
     assert inside(spawn)["env"]["SLURM_JOB_ID"] == spawn["job"]["id"]
@@ -130,7 +120,7 @@ def test_of_two_jobs_for_one_spawn_the_first_launcher_wins(unstarted, backend):
 
 def test_a_sites_chatter_is_passed_over(unstarted):
     for program in ("sbatch", "squeue", "sinfo"):
-        wrap(unstarted, program, 'echo "Balance: 4000"; "$real" "$@" && echo 2027')
+        unstarted.wrap(program, 'echo "Balance: 4000"; "$real" "$@" && echo 2027')
     assert unstarted.start().ready()["job"]["id"] not in ("4000", "2027")
 
 
@@ -139,7 +129,7 @@ def test_another_users_job_with_the_same_name_is_not_ours(service, backend):
     spawn = service.reaches(service.spawn(profile="waits"), "queued")
     name = f"--job-name=gpuspawner-{spawn['id']}"
     theirs = backend.call(
-        "sbatch", "--parsable", name, "-o/dev/null", "--wrap=sleep 60", user="bob", cwd="/"
+        "sbatch", "--parsable", name, "-o/dev/null", "--wrap=sleep 60", user="bob"
     )
     try:
         assert service.end(spawn)["job"]["id"] == spawn["job"]["id"]
@@ -161,7 +151,7 @@ def test_a_node_that_fails_has_its_own_reason(service, backend):
     try:
         assert service.outcome(spawn)["reason"] == "node_failure"
     finally:
-        backend.call("scontrol", "update", node, "State=RESUME")
+        backend.call("scontrol", "update", node, "State=RESUME", check=False)
         wait_for(lambda: set(backend.call("sinfo", "-hNo%t").split()) == {"idle"}, 120)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import re
 import signal
 from pathlib import Path
 
@@ -16,6 +17,7 @@ class Local:
     service_user = None
     profile = ""
     has_queue = False
+    shortest_seconds = 6
 
     def settings(self):
         return {"scheduler": "local", "allow_own_account": not WITH_CLUSTERS}
@@ -27,27 +29,35 @@ class Local:
         os.kill(int(spawn["job"]["id"]), signal.SIGTERM)
 
 
-class Slurm:
-    name = "slurm"
+class Cluster:
     user = "alice"
     service_user = "gpuspawner"
     has_queue = True
-    profile = 'queue = "submit-gpu"\n'
-    waits = 'directives = ["--begin=now+1hour"]\n'
-    rejected = ('gpu.constraint = "no_such_card"\n', "Invalid feature specification")
-    folder = RIG / "slurm"
+    shortest_seconds = 15
 
     def settings(self):
-        return {"scheduler": "slurm", "bin_dir": str(self.folder / "bin")}
+        return {"scheduler": self.scheduler, "bin_dir": str(self.folder / "bin")}
 
     def call(self, program, *arguments, **options):
-        return run(self.folder / "bin" / program, *arguments, **options).stdout
-
-    def jobs(self, spawn, form="%i"):
-        return self.call("squeue", "-h", "-n", f"gpuspawner-{spawn['id']}", "-o", form).split()
+        return run(self.folder / "bin" / program, *arguments, cwd="/", **options).stdout
 
     def has_job(self, spawn):
         return bool(self.jobs(spawn))
+
+    def gpus(self, spawn, env):
+        return len(env["CUDA_VISIBLE_DEVICES"].split(","))
+
+
+class Slurm(Cluster):
+    name = scheduler = "slurm"
+    folder = RIG / "slurm"
+    profile = 'queue = "submit-gpu"\n'
+    waits = 'directives = ["--begin=now+1hour"]\n'
+    rejected = ('gpu.constraint = "no_such_card"\n', "Invalid feature specification")
+    shortest_seconds = 60
+
+    def jobs(self, spawn, form="%i"):
+        return self.call("squeue", "-h", "-n", f"gpuspawner-{spawn['id']}", "-o", form).split()
 
     def cancel(self, spawn):
         self.call("scancel", spawn["job"]["id"])
@@ -55,9 +65,106 @@ class Slurm:
     def let_start(self, spawn):
         self.call("scontrol", "update", f"JobId={spawn['job']['id']}", "StartTime=now")
 
+    def inquiries(self, job):
+        return [
+            ["scontrol", "-dd", "show", "job", job],
+            ["scontrol", "write", "batch_script", job, "-"],
+            ["sacct", "-a", "-j", job, "-P", "-o", "ALL"],
+        ]
+
     def daemon(self, action, name):
         rig = REPOSITORY / "tests/rig/slurm.sh"
-        run(rig, action, name, env={**os.environ, "LAB_DIR": str(self.folder)})
+        port = (self.folder / "etc/slurm.conf").read_text().split("SlurmctldPort=")[1].split()[0]
+        run(rig, action, name, env={**os.environ, "LAB_DIR": str(self.folder), "LAB_PORT": port})
 
 
-BACKENDS = [Local(), Slurm()]
+class Slurm24(Slurm):
+    name = "slurm24"
+    folder = RIG / "slurm24"
+
+
+class Slurmrestd(Slurm24):
+    name = "slurmrestd"
+    # It needs no sudo, only the key.
+    service_user = "slurm"
+
+    def settings(self):
+        key = str(self.folder / "etc/jwt.key")
+        return {"scheduler": "slurmrestd", "url": "http://127.0.0.1:16839", "jwt_key_file": key}
+
+
+class PrivateSlurmOverSsh(Slurm):
+    """Behind a login node, named with -M, with accounting, and hiding users' jobs."""
+
+    name = "ssh"
+    folder = RIG / "slurm-private"
+    ssh = f"-F {RIG}/sshd/ssh_config login"
+
+    def settings(self):
+        return super().settings() | {"ssh": self.ssh, "slurm_cluster": "lab"}
+
+
+class HTCondor(Cluster):
+    name = scheduler = "htcondor"
+    folder = RIG / "htcondor"
+    profile = ""
+    waits = 'requirements = "MY.MayStart =?= true"\n'
+    rejected = ('requirements = "(("\n', "Parse error")
+
+    def jobs(self, spawn, attribute="ClusterId"):
+        tagged = f'GpuspawnerTag == "gpuspawner-{spawn["id"]}"'
+        return self.call("condor_q", "-allusers", "-constraint", tagged, "-af", attribute).split()
+
+    def cancel(self, spawn):
+        self.call("condor_rm", spawn["job"]["id"])
+
+    def let_start(self, spawn):
+        self.call("condor_qedit", spawn["job"]["id"], "MayStart", "true", user=self.user)
+
+    def inquiries(self, job):
+        return [["condor_q", "-allusers", "-long", job], ["condor_status", "-long"]]
+
+
+class HTCondorWithTransfer(HTCondor):
+    name = "htcondor-transfer"
+    profile = 'storage = "/home/{{ user }}"\n'
+
+    def settings(self):
+        return super().settings() | {"shared_file_system": False}
+
+
+class GridEngine(Cluster):
+    name = scheduler = "gridengine"
+    folder = RIG / "gridengine"
+    profile = 'queue = "gpu"\n'
+    waits = 'directives = ["-a 206801010000"]\n'
+    rejected = ('directives = ["-l no_such_card=1"]\n', "unknown resource")
+
+    def jobs(self, spawn):
+        details = self.call("qstat", "-j", f"gpuspawner-{spawn['id']}", check=False)
+        return re.findall(r"job_number: +(\d+)", details)
+
+    def gpus(self, spawn, env):
+        assert "CUDA_VISIBLE_DEVICES" not in env, "this Grid Engine grants no card by number"
+        return int(re.search(r"\bgpu=(\d+)", self.call("qstat", "-j", spawn["job"]["id"]))[1])
+
+    def cancel(self, spawn):
+        self.call("qdel", spawn["job"]["id"])
+
+    def let_start(self, spawn):
+        self.call("qalter", "-a", "202001010000", spawn["job"]["id"])
+
+    def inquiries(self, job):
+        return [["qstat", "-j", job]]
+
+
+BACKENDS = [
+    Local(),
+    Slurm(),
+    Slurm24(),
+    Slurmrestd(),
+    PrivateSlurmOverSsh(),
+    HTCondor(),
+    HTCondorWithTransfer(),
+    GridEngine(),
+]

@@ -1,5 +1,6 @@
 """A running `gpuspawner serve`, with a folder of its own."""
 
+import hmac
 import json
 import os
 import shutil
@@ -46,6 +47,18 @@ class Service:
             + toml_lines(self.backend.settings() | (cluster or {}))
             + extra
         )
+
+    def wrap(self, program, script):
+        """Puts a site's wrapper before a scheduler command, which it can call as "$real"."""
+        real, wrappers = self.backend.folder / "bin", self.folder / "bin"
+        wrappers.mkdir(exist_ok=True)
+        for command in real.iterdir():
+            if not (wrappers / command.name).exists():
+                (wrappers / command.name).symlink_to(command)
+        (wrappers / program).unlink()
+        (wrappers / program).write_text(f"#!/bin/bash\nreal={real / program}\n{script}\n")
+        (wrappers / program).chmod(0o755)
+        self.configure(cluster={"bin_dir": str(wrappers)})
 
     def write_profile(self, name, text):
         draft = self.folder / "profiles" / f".{name}"
@@ -153,6 +166,10 @@ class Service:
 
     def end(self, spawn, wait=30):
         return self.api("DELETE", f"/spawns/{spawn['id']}?wait={wait}").json()
+
+    def credential(self, spawn):
+        key = (self.folder / "state/launcher.pem").read_text().split("-----BEGIN PRIVATE KEY")[1]
+        return hmac.new(key.encode(), spawn["id"].encode(), "sha256").hexdigest()
 
     def commands(self, *programs):
         """How often the service has run these."""

@@ -4,10 +4,29 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 action=${1:?up or down}
-
-LAB_SCHED=batch_sched_delay=0 ./slurm.sh "$action"
+rig=/var/tmp/gpuspawner-rig
+export LAB_SCHED=batch_sched_delay=0,sched_interval=1
 
 if [[ $action == up ]]; then
-    id gpuspawner &>/dev/null || useradd --system --no-create-home --shell /usr/sbin/nologin gpuspawner
+    ./modules.sh
+    id gpuspawner &>/dev/null || useradd --system --no-create-home gpuspawner
+    # It has no password, but needs a shell for ssh.
+    usermod --shell /bin/sh gpuspawner >/dev/null
     id homeless &>/dev/null || useradd --no-create-home homeless
+fi
+
+./slurm.sh "$action"
+LAB_DIR=$rig/slurm24 LAB_PORT=16830 SLURM_VERSION=24.11 ./slurm.sh "$action"
+LAB_DIR=$rig/slurm-private LAB_PORT=16850 LAB_ACCOUNTING=1 LAB_PRIVATE=1 ./slurm.sh "$action"
+./htcondor.sh "$action"
+./gridengine.sh "$action"
+./sshd.sh "$action"
+
+if [[ $action == up ]]; then
+    accounts() { SLURM_CONF=$rig/slurm-private/etc/slurm.conf sacctmgr --immediate --quiet "$@"; }
+    if [[ -z $(accounts --noheader list user alice) ]]; then
+        accounts add qos interactive
+        accounts add account physics,biology
+        accounts add user alice account=physics,biology qos=normal,interactive
+    fi
 fi

@@ -1,0 +1,62 @@
+"""What is particular to Grid Engine, on the real one."""
+
+import os
+import signal
+
+import pytest
+
+from harness import wait_for
+from harness.service import inside
+
+pytestmark = pytest.mark.on("gridengine")
+
+
+def test_memory_is_divided_among_the_slots_and_free_cards_are_counted(unstarted, backend):
+    unstarted.add_profile("big", 'resources = { gpus = 3, cpus = 4, memory = "16G", time = "90m" }')
+    spawn = unstarted.start().ready(profile="big")
+    details = backend.call("qstat", "-j", spawn["job"]["id"])
+    assert all(part in details for part in ("mem=4G", "h_rt=5400", "smp range: 4"))
+    free = lambda: unstarted.get("/profiles/big").json()["availability"]
+    wait_for(lambda: free() == {"free": 1, "total": 4})
+
+
+def test_a_job_in_error_is_explained_and_removed(service, backend):
+    service.add_profile("lost", 'directives = ["-wd /no/such/folder"]')
+    spawn = service.spawn(profile="lost")
+    message = service.outcome(spawn)["message"]
+    assert "Eqw" in message and "can't chdir to /no/such/folder" in message
+    assert not backend.has_job(spawn)
+
+
+def test_a_missing_launcher_is_named(unstarted):
+    unstarted.configure(cluster={"launcher": "/no/such/gpuspawner"})
+    assert "launcher is missing" in unstarted.start().outcome(unstarted.spawn())["message"]
+
+
+def test_the_impossible_is_rejected_but_a_closed_queue_is_waited_out(service, backend):
+    service.add_profile("nine", "resources.gpus = 9")
+    assert "no suitable queues" in service.outcome(service.spawn(profile="nine"))["message"]
+    backend.call("qmod", "-d", "gpu")
+    try:
+        spawn = service.spawn()
+        wait_for(lambda: "waiting" in service.read(spawn)["message"].lower())
+    finally:
+        backend.call("qmod", "-e", "gpu")
+    assert service.ready(spawn)
+
+
+def test_cards_that_the_site_grants_are_made_visible(unstarted):
+    # Open-source Grid Engine has no resource maps, so a wrapper prints Notre Dame's line.
+    line = "resource map          1:    gpu=node1.example=(1 3)"
+    unstarted.wrap("qstat", f'"$real" "$@" && if [[ $1 == -j ]]; then echo "{line}"; fi')
+    assert inside(unstarted.start().ready())["env"]["CUDA_VISIBLE_DEVICES"] == "1,3"
+
+
+def test_how_a_job_ended_unobserved_comes_from_accounting(service, backend):
+    spawn = service.ready()
+    pid = inside(spawn)["pid"]
+    service.stop()
+    os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: backend.call("qacct", "-j", spawn["job"]["id"], check=False))
+    outcome = service.start().outcome(spawn)
+    assert (outcome["reason"], outcome["exit_code"]) == ("failed", 137)
