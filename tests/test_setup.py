@@ -177,18 +177,26 @@ def test_an_interrupted_doctor_leaves_no_job_and_no_token(unstarted):
     assert [bool(t["revoked_at"]) for t in tokens if t["name"].startswith("doctor-")] == [True]
 
 
-@pytest.mark.on("slurm")
-def test_doctor_warns_of_a_slurm_that_hides_jobs(unstarted, backend):
-    assert "cluster test, queue" in graded(doctor(unstarted), "ok")
-    settings = backend.folder / "etc/slurm.conf"
-    usual = settings.read_text()
-    try:
-        settings.write_text(usual + "PrivateData=jobs\n")
-        backend.call("scontrol", "reconfigure")
-        assert "operator" in graded(doctor(unstarted), "warn")["cluster test, queue"]
-    finally:
-        settings.write_text(usual)
-        backend.call("scontrol", "reconfigure")
+@pytest.mark.on("ssh")
+def test_doctor_looks_behind_ssh_and_warns_of_hidden_jobs(unstarted, backend):
+    done = doctor(unstarted)
+    assert done.returncode == 0 and "cluster test, sudo" in graded(done, "ok"), done
+    assert "operator" in graded(done, "warn")["cluster test, queue"]
+    unstarted.configure(cluster={"ssh": f"-p {free_port()} {backend.ssh}"})
+    assert "host key" in graded(doctor(unstarted), "FAIL")["cluster test, shell"]
+
+
+@pytest.mark.on("htcondor", "gridengine")
+def test_the_starter_profiles_run_on_other_schedulers(folder, unstarted, backend):
+    assert f"Found {backend.name}" in init(folder, "--bin-dir", backend.folder / "bin").stdout
+    starters = list((folder / "etc/profiles").iterdir())
+    kinds, most = {"htcondor": (3, 2), "gridengine": (1, 4)}[backend.name]
+    assert [f"max = {most} }}" in starter.read_text() for starter in starters] == [True] * kinds
+    (folder / "profiles/plain.toml").unlink()
+    for starter in starters:
+        unstarted.write_profile(starter.stem, starter.read_text())
+    done = trial(unstarted.start())
+    assert graded(done, "FAIL").keys() == {"node, hub"} and "node, port" in graded(done, "ok"), done
 
 
 @pytest.mark.skipif(not WITH_CLUSTERS, reason="needs scripts/test --clusters")

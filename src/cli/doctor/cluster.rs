@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use nix::unistd::{Uid, User};
-
 use super::report::{Finding, Report};
 use crate::cli::init::sudoers_rule;
 use crate::processes::{find_program, own_binary};
@@ -18,9 +16,18 @@ pub async fn check(cluster: &Cluster, user: Option<&str>, report: &mut Report) {
         report.add(Finding::failure(&subject("user"), error, remedy));
     }
     if let Some((.., commands)) = Kind::COMMANDS.iter().find(|(known, ..)| *known == kind) {
-        report.add(find_commands(&subject("commands"), cluster, commands));
-        if !Uid::current().is_root() {
-            report.add(sudo(&subject("sudo"), cluster, user).await);
+        // Behind ssh, the queries below name any command that is missing.
+        if cluster.settings.ssh.is_none() {
+            report.add(find_commands(&subject("commands"), cluster, commands));
+        }
+        match shell(cluster, None, "id -un").await {
+            Ok(account) if account.trim() == "root" => {}
+            Ok(account) => report.add(sudo(&subject("sudo"), cluster, account.trim(), user).await),
+            Err(error) => {
+                let remedy = "With `ssh`, the service's account must get to the login node with \
+                              no password and a known host key, and find `launcher` there.";
+                report.add(Finding::failure(&subject("shell"), error, remedy));
+            }
         }
     }
     if let Err(error) = cluster.noted(cluster.scheduler.list().await) {
@@ -54,29 +61,30 @@ fn find_commands(subject: &str, cluster: &Cluster, commands: &[&str]) -> Finding
     }
 }
 
-/// Runs a line of sh as the user, the way that scheduler commands are run.
-pub async fn as_user(cluster: &Cluster, user: &str, script: &str) -> anyhow::Result<String> {
-    let errand = Errand::new("/bin/sh", ["-c", script]).user(user);
-    Ok(Runner::new(&cluster.settings, &[]).run(errand).await?.good()?)
+/// Runs a line of sh where, and in the way that, the scheduler's commands are run.
+pub async fn shell(cluster: &Cluster, user: Option<&str>, script: &str) -> anyhow::Result<String> {
+    let errand = Errand::new("/bin/sh", ["-c", script]).maybe_user(user.map(String::from).as_ref());
+    Ok(Runner::new(&cluster.settings, &cluster.launcher, &[]).run(errand).await?.good()?)
 }
 
-async fn sudo(subject: &str, cluster: &Cluster, user: Option<&str>) -> Finding {
-    let seen = match user {
-        Some(user) => as_user(cluster, user, "true").await.map(|_| format!("can act as {user}")),
-        None => listed_rule().await.map(|()| "has its rule".into()),
+async fn sudo(subject: &str, cluster: &Cluster, account: &str, user: Option<&str>) -> Finding {
+    let (program, place) = match cluster.settings.ssh {
+        Some(_) => (Path::new(&cluster.launcher), " on the login node"),
+        None => (own_binary(), ""),
     };
-    seen.map(|seen| Finding::ok(subject, format!("the service {seen}"))).unwrap_or_else(|error| {
-        let me = User::from_uid(Uid::current()).ok().flatten();
-        let rule = sudoers_rule(me.as_ref().map_or("ACCOUNT", |user| &user.name));
-        Finding::failure(subject, error, format!("Put in /etc/sudoers.d/gpuspawner: {rule}"))
+    let seen = match user {
+        Some(name) => shell(cluster, user, "true").await.map(|_| format!("can act as {name}")),
+        None => listed_rule(cluster, program).await.map(|()| "has its rule".into()),
+    };
+    seen.map(|seen| Finding::ok(subject, format!("{account} {seen}"))).unwrap_or_else(|error| {
+        let rule = sudoers_rule(account, program);
+        Finding::failure(subject, error, format!("Put in /etc/sudoers.d/gpuspawner{place}: {rule}"))
     })
 }
 
-async fn listed_rule() -> anyhow::Result<()> {
-    let listing = tokio::process::Command::new("sudo").args(["-n", "-ll"]).output().await;
-    let listing = listing.map_err(|error| anyhow::anyhow!("cannot run sudo: {error}"))?.stdout;
-    let command = format!("{} as-user", own_binary().display());
-    let listing = String::from_utf8_lossy(&listing).replace('\\', "");
+async fn listed_rule(cluster: &Cluster, program: &Path) -> anyhow::Result<()> {
+    let command = format!("{} as-user", program.display());
+    let listing = shell(cluster, None, "sudo -n -ll").await?.replace('\\', "");
     let allows = |entry: &str| {
         entry.contains("!authenticate")
             && entry.lines().any(|line| [command.as_str(), "ALL"].contains(&line.trim()))

@@ -158,7 +158,7 @@ impl Trial<'_> {
     /// What a job says before its launcher gets through, where this machine shares the home.
     async fn job_output(&self, id: &str) -> Option<String> {
         let script = format!("tail -n 3 ~/{}", shlex::try_quote(&wire::fallback_log(id)).ok()?);
-        let output = cluster::as_user(self.cluster, self.user, &script).await.ok();
+        let output = cluster::shell(self.cluster, Some(self.user), &script).await.ok();
         output.filter(|text| !text.trim().is_empty())
     }
 

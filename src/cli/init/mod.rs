@@ -90,15 +90,15 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         output::line(&format!("Wrote {}", path.display()))?;
     }
     if !is_local && !service.uid.is_root() {
-        let rule = sudoers_rule(&service.name);
+        let rule = sudoers_rule(&service.name, own_binary());
         output::line(&format!("\nPut this rule in /etc/sudoers.d/gpuspawner:\n\n{rule}"))?;
     }
     output::line(&format!("\nThen run: gpuspawner doctor --config {}", config.display()))
 }
 
-pub fn sudoers_rule(service_user: &str) -> String {
+pub fn sudoers_rule(service_user: &str, program: &Path) -> String {
     let escape = |c: char| if " ,:=\\".contains(c) { format!("\\{c}") } else { c.to_string() };
-    let program: String = own_binary().to_string_lossy().chars().map(escape).collect();
+    let program: String = program.to_string_lossy().chars().map(escape).collect();
     format!("{service_user} ALL=(ALL, !root) NOPASSWD: {program} as-user")
 }
 

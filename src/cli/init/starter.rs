@@ -63,8 +63,12 @@ fn stocks(nodes: &[Node]) -> BTreeMap<Pick, Stock> {
     let mut stocks = BTreeMap::<Pick, Stock>::new();
     for node in nodes {
         for cards in node.cards.iter().filter(|cards| cards.total > 0) {
-            let stock = stocks.entry(Pick::of(node, cards)).or_default();
-            stock.most_on_a_node = stock.most_on_a_node.max(cards.total);
+            // HTCondor lists each card by itself.
+            let pick = Pick::of(node, cards);
+            let alike = node.cards.iter().filter(|other| Pick::of(node, other) == pick);
+            let here = alike.map(|other| other.total).sum();
+            let stock = stocks.entry(pick).or_default();
+            stock.most_on_a_node = stock.most_on_a_node.max(here);
             for queue in &node.queues {
                 *stock.by_queue.entry(queue.clone()).or_default() += cards.total;
             }
