@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use crate::profile::{Catalog, Source, Span, is_plain_name};
 use crate::scheduler::{Clusters, Settings};
+use crate::spawn::Limits;
 use crate::toml_file::{self, BadFile, Mistake};
 
 #[derive(Debug, Deserialize)]
@@ -19,6 +20,8 @@ pub struct Config {
     pub state_dir: PathBuf,
     profiles_dir: Option<PathBuf>,
     pub abandon_after: Span,
+    pub limits: Limits,
+    pub hub: Option<Hub>,
     pub launcher: Launcher,
     pub clusters: BTreeMap<String, Settings>,
 }
@@ -28,6 +31,23 @@ pub struct Config {
 pub struct Launcher {
     pub listen: Address,
     url: Option<String>,
+}
+
+/// The hub through which admins sign in to the console.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Hub {
+    /// As browsers and this service reach it, with its `base_url`.
+    pub url: String,
+    /// Holds the `api_token` of the hub's service.
+    pub token_file: PathBuf,
+    /// The `name` of the hub's service.
+    #[serde(default = "default_service")]
+    pub service: String,
+}
+
+fn default_service() -> String {
+    "gpuspawner".into()
 }
 
 /// The site's certificate for the main listener, as PEM files.
@@ -59,6 +79,8 @@ impl Default for Config {
             state_dir: "state".into(),
             profiles_dir: None,
             abandon_after: Span::from_seconds(600),
+            limits: Limits::default(),
+            hub: None,
             launcher: Launcher::default(),
             clusters: BTreeMap::new(),
         }
@@ -104,6 +126,7 @@ impl Config {
         config.tls = config
             .tls
             .map(|tls| Tls { certificate: beside(&tls.certificate), key: beside(&tls.key) });
+        config.hub = config.hub.map(|hub| Hub { token_file: beside(&hub.token_file), ..hub });
         config.profiles_dir = match &config.profiles_dir {
             Some(named) => Some(beside(named)),
             None => Some(beside(Path::new("profiles"))).filter(|folder| folder.exists()),
@@ -116,6 +139,16 @@ impl Config {
         let is_https = |url: &str| reqwest::Url::parse(url).is_ok_and(|u| u.scheme() == "https");
         if !self.launcher.url.as_deref().is_none_or(is_https) {
             mistakes.push(Mistake::new("launcher.url", "must look like `https://HOST:8643`"));
+        }
+        if let Some(hub) = &self.hub {
+            let is_http = |url: reqwest::Url| url.scheme() == "http";
+            if !is_https(&hub.url) && !hub.url.parse().is_ok_and(is_http) {
+                mistakes.push(Mistake::new("hub.url", "must look like `https://HOST/`"));
+            }
+            if !is_plain_name(&hub.service) {
+                let rule = "a service's name has letters, digits, `.`, `_` and `-`";
+                mistakes.push(Mistake::new("hub.service", rule));
+            }
         }
         for (name, settings) in &self.clusters {
             if !is_plain_name(name) {

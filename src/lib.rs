@@ -3,6 +3,7 @@
 pub mod api;
 pub mod cli;
 pub mod config;
+pub mod editing;
 pub mod job;
 pub mod keys;
 pub mod launcher;

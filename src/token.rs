@@ -19,7 +19,7 @@ const AUDIENCE: &str = "gpuspawner";
 pub enum Role {
     /// Starts and stops its own spawns.
     Hub,
-    /// Also sees and stops everyone's.
+    /// Also sees and stops everyone's, and edits profiles.
     Admin,
 }
 

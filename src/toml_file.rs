@@ -1,17 +1,19 @@
 //! Reading TOML so that every mistake is reported with its file, line and key.
 
 use std::fmt;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::Path;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_path_to_error::Segment;
 use toml::de::{DeTable, DeValue};
 use utoipa::ToSchema;
 
 pub const MAX_BYTES: usize = 64 * 1024;
+const MAX_MISTAKES: usize = 30;
 
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
 pub struct Mistake {
     /// The dotted path of the key; empty where the mistake is in no one key.
     pub key: String,
@@ -22,6 +24,17 @@ pub struct Mistake {
 impl Mistake {
     pub fn new(key: impl Into<String>, message: impl fmt::Display) -> Self {
         Self { key: key.into(), line: None, message: message.to_string() }
+    }
+
+    /// With the line that its key has in `text`.
+    pub fn placed(self, text: &str) -> Self {
+        Self { line: line_of(text, &self.key), ..self }
+    }
+
+    /// Whether its key is `key`, or inside it.
+    pub fn is_within(&self, key: &str) -> bool {
+        let rest = self.key.strip_prefix(key);
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
     }
 }
 
@@ -56,18 +69,21 @@ impl fmt::Display for BadFile {
 impl std::error::Error for BadFile {}
 
 pub fn read(path: &Path) -> Result<String, BadFile> {
-    let limited = || {
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        if bytes.len() > MAX_BYTES {
-            return Err(io::Error::other("the file is larger than the limit of 64 KiB"));
-        }
-        String::from_utf8(bytes).map_err(|_| io::Error::other("TOML must be saved as UTF-8"))
-    };
-    limited().map_err(|error| BadFile {
-        file: path.display().to_string(),
-        mistakes: vec![Mistake::new("", error)],
-    })
+    let mut bytes = Vec::new();
+    let file = std::fs::File::open(path);
+    let read = file.and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
+    let text = read.map_err(|error| Mistake::new("", error)).and_then(|_| decode(&bytes));
+    text.map_err(|mistake| BadFile { file: path.display().to_string(), mistakes: vec![mistake] })
+}
+
+/// A file's text, the same whether it was saved on Unix or on Windows.
+pub fn decode(bytes: &[u8]) -> Result<String, Mistake> {
+    if bytes.len() > MAX_BYTES {
+        return Err(Mistake::new("", "the file is larger than the limit of 64 KiB"));
+    }
+    let text =
+        str::from_utf8(bytes).map_err(|_| Mistake::new("", "TOML must be saved as UTF-8"))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
 /// Parses `text`, then lets `check` look for the mistakes that types cannot catch.
@@ -76,20 +92,57 @@ pub fn parse<T: DeserializeOwned>(
     text: &str,
     check: impl FnOnce(&T) -> Vec<Mistake>,
 ) -> Result<T, BadFile> {
-    let bad = |mistakes| BadFile { file: file.to_owned(), mistakes };
-    let describe = |key: String, error: &toml::de::Error| {
-        let line = error.span().map(|span| line_at(text, span.start));
-        bad(vec![Mistake { key, line, message: with_suggestion(error.message()) }])
-    };
-    let document = toml::Deserializer::parse(text).map_err(|e| describe(String::new(), &e))?;
-    let value = serde_path_to_error::deserialize(document).map_err(|error| {
-        describe(error.path().to_string().trim_matches('.').to_owned(), error.inner())
-    })?;
-    let mut mistakes = check(&value);
-    for mistake in &mut mistakes {
-        mistake.line = line_of(text, &mistake.key);
+    let mut mistakes = Vec::new();
+    if let Some(value) = salvage(text, &mut mistakes) {
+        let mut further = check(&value);
+        further.retain(|new| !mistakes.iter().any(|known| known.is_within(&new.key)));
+        mistakes.extend(further.into_iter().map(|mistake| mistake.placed(text)));
+        if mistakes.is_empty() {
+            return Ok(value);
+        }
     }
-    if mistakes.is_empty() { Ok(value) } else { Err(bad(mistakes)) }
+    mistakes.sort_by_key(|mistake| mistake.line);
+    Err(BadFile { file: file.to_owned(), mistakes })
+}
+
+/// Serde stops at the first bad key, so each is noted and taken out, and the rest is read again.
+fn salvage<T: DeserializeOwned>(text: &str, mistakes: &mut Vec<Mistake>) -> Option<T> {
+    let describe = |key: &str, error: &toml::de::Error| Mistake {
+        line: error.span().map(|span| line_at(text, span.start)),
+        ..Mistake::new(key, with_suggestion(error.message()))
+    };
+    let mut root =
+        DeTable::parse(text).map_err(|error| mistakes.push(describe("", &error))).ok()?;
+    while mistakes.len() < MAX_MISTAKES {
+        let error = match serde_path_to_error::deserialize(toml::Deserializer::from(root.clone())) {
+            Ok(value) => return Some(value),
+            Err(error) => error,
+        };
+        let path = error.path().to_string();
+        let key = path.trim_matches('.');
+        // A table that is only wrong for want of a key that was taken out is no news.
+        let lacks =
+            |known: &Mistake| error.inner().message().ends_with(&format!("`{}`", known.key));
+        if !mistakes.iter().any(|known| known.is_within(key) || (key.is_empty() && lacks(known))) {
+            mistakes.push(describe(key, error.inner()));
+        }
+        let keys = error.path().iter().map_while(|segment| match segment {
+            Segment::Map { key } => Some(key.as_str()),
+            _ => None,
+        });
+        take_out(root.get_mut(), &keys.collect::<Vec<_>>())?;
+    }
+    None
+}
+
+/// Removes the deepest key of `path` that the table has.
+fn take_out(table: &mut DeTable, path: &[&str]) -> Option<()> {
+    let (first, rest) = path.split_first()?;
+    let deeper = match table.get_mut(*first)?.get_mut() {
+        DeValue::Table(inner) => take_out(inner, rest),
+        _ => None,
+    };
+    deeper.or_else(|| table.remove(*first).map(drop))
 }
 
 fn line_at(text: &str, offset: usize) -> usize {

@@ -22,6 +22,28 @@ impl Caller {
     }
 }
 
+/// The name of a good admin token.
+pub struct Admin(pub String);
+
+impl FromRequest for Admin {
+    type Error = Problem;
+    type Future = LocalBoxFuture<'static, Result<Self, Problem>>;
+
+    fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
+        let caller = Caller::from_request(request, payload);
+        Box::pin(async move {
+            match caller.await?.0 {
+                Claims { role: Role::Admin, name, .. } => Ok(Self(name)),
+                _ => Err(Problem::new(
+                    StatusCode::FORBIDDEN,
+                    "not_admin",
+                    "This needs an admin token.",
+                )),
+            }
+        })
+    }
+}
+
 pub fn bearer(request: &HttpRequest) -> Result<&str, Problem> {
     let value = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
     match value.and_then(|value| value.split_once(' ')) {

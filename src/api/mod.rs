@@ -2,12 +2,15 @@
 
 mod auth;
 mod body;
+mod edits;
 mod events;
 mod health;
 mod hub;
 mod launcher;
+mod metrics;
 mod problem;
 mod profiles;
+mod revisions;
 pub mod server;
 mod spawns;
 
@@ -55,6 +58,13 @@ where
     let api = scope("/api/v1")
         .service(profiles::list_profiles)
         .service(profiles::get_profile)
+        .service(edits::get_file)
+        .service(edits::put_profile)
+        .service(edits::delete_profile)
+        .service(edits::check_profile)
+        .service(revisions::list_revisions)
+        .service(revisions::get_revision)
+        .service(revisions::restore_revision)
         .service(spawns::create_spawn)
         .service(spawns::list_spawns)
         .service(spawns::get_spawn)
@@ -64,6 +74,7 @@ where
         .service(hub::render_form)
         .service(hub::report_holdings);
     let app = app.into_utoipa_app().openapi(Document::openapi()).service(api);
+    let app = app.service(metrics::metrics).service(profiles::profile_schema);
     let (app, mut spec) = app.service(health::healthz).service(health::readyz).split_for_parts();
     let bearer = HttpBuilder::new().scheme(HttpAuthScheme::Bearer).bearer_format("JWT").build();
     spec.components
@@ -77,6 +88,9 @@ where
         .service(SwaggerUi::new("/docs/{_:.*}").url("/openapi.json", spec.clone()).config(docs))
         .app_data(
             web::QueryConfig::default().error_handler(|error, _| Problem::invalid(error).into()),
+        )
+        .app_data(
+            web::PathConfig::default().error_handler(|error, _| Problem::invalid(error).into()),
         )
         .default_service(web::to(problem::no_route));
     (app, spec)
@@ -94,6 +108,11 @@ mod tests {
         assert!(
             generated == include_str!("../../openapi/openapi.json").trim_end(),
             "run: cargo run -- openapi > openapi/openapi.json"
+        );
+        let committed = include_str!("../../openapi/profile.schema.json");
+        assert!(
+            crate::profile::json_schema() == committed.parse::<serde_json::Value>().unwrap(),
+            "run: cargo run -- profile schema > openapi/profile.schema.json"
         );
     }
 }

@@ -7,11 +7,13 @@ use actix_web::{HttpRequest, HttpResponse, ResponseError};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::editing::EditError;
 use crate::scheduler::account::AccountError;
 use crate::spawn::{LinkRefusal, Refusal};
 use crate::store::StoreError;
 use crate::text::one_line;
 use crate::token::TokenError;
+use crate::toml_file::Mistake;
 
 #[derive(Debug, Deserialize, Serialize, ToSchema, thiserror::Error)]
 #[error("{detail}")]
@@ -23,6 +25,9 @@ pub struct Problem {
     pub code: String,
     /// The cause, for people.
     pub detail: String,
+    /// What is wrong with a profile, key by key.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mistakes: Vec<Mistake>,
 }
 
 /// What any route under `/api/v1` may answer.
@@ -44,6 +49,7 @@ impl Problem {
             title: status.canonical_reason().unwrap_or_default().to_owned(),
             code: code.to_owned(),
             detail: one_line(&detail.to_string()),
+            mistakes: Vec::new(),
         }
     }
 
@@ -113,6 +119,9 @@ impl From<Refusal> for Problem {
             Refusal::Store(error) => return error.into(),
             Refusal::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid_request"),
             Refusal::UnknownProfile(_) => (unprocessable, "unknown_profile"),
+            Refusal::Forbidden(_) => (StatusCode::FORBIDDEN, "profile_forbidden"),
+            Refusal::Disabled { .. } => (unprocessable, "profile_disabled"),
+            Refusal::Limit(_) => (unprocessable, "limit_reached"),
             Refusal::Option(_) => (unprocessable, "invalid_option"),
             Refusal::Profile(_) => (unprocessable, "broken_profile"),
             Refusal::Account(AccountError::Unknown(_)) => (unprocessable, "unknown_user"),
@@ -124,6 +133,23 @@ impl From<Refusal> for Problem {
             Refusal::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
         };
         Self::new(status, code, refusal)
+    }
+}
+
+impl From<EditError> for Problem {
+    fn from(error: EditError) -> Self {
+        let (status, code) = match error {
+            EditError::Store(error) => return error.into(),
+            EditError::Missing(_) => (StatusCode::NOT_FOUND, "not_found"),
+            EditError::ReadOnly(_) => (StatusCode::FORBIDDEN, "read_only"),
+            EditError::Exists(_) | EditError::Changed(_) => {
+                (StatusCode::PRECONDITION_FAILED, "profile_changed")
+            }
+            EditError::Invalid(_) => (StatusCode::UNPROCESSABLE_ENTITY, "invalid_profile"),
+            EditError::Objections(_) => (StatusCode::UNPROCESSABLE_ENTITY, "profile_cannot_run"),
+            EditError::Disk(_) => (StatusCode::SERVICE_UNAVAILABLE, "profiles_unavailable"),
+        };
+        Self { mistakes: error.mistakes().to_vec(), ..Self::new(status, code, error) }
     }
 }
 

@@ -1,13 +1,15 @@
-use actix_web::{get, web};
+use actix_web::{HttpResponse, get, web};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::auth::Caller;
 use super::problem::Problems;
 use super::{List, Problem};
-use crate::profile::Profile;
+use crate::editing::{EditError, etag};
+use crate::profile::{Profile, Shelf};
 use crate::scheduler::Availability;
 use crate::spawn::Spawns;
+use crate::toml_file::Mistake;
 
 /// A profile file's keys, with its name and what is free.
 #[derive(Serialize, ToSchema)]
@@ -17,20 +19,24 @@ pub struct ProfileView {
     pub profile: Profile,
     /// Null where unknown.
     pub availability: Option<Availability>,
+    /// What is wrong with its file. If anything is, the other keys are the last good version's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mistakes: Vec<Mistake>,
 }
 
-fn view(spawns: &Spawns, name: &str, profile: &Profile) -> ProfileView {
+pub fn view(spawns: &Spawns, shelf: &Shelf, name: &str, profile: &Profile) -> ProfileView {
     let availability = spawns.context.clusters.availability(profile);
-    ProfileView { name: name.to_owned(), profile: profile.clone(), availability }
+    let mistakes = shelf.broken.get(name).map(|bad| bad.mistakes.clone()).unwrap_or_default();
+    ProfileView { name: name.to_owned(), profile: profile.clone(), availability, mistakes }
 }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 pub struct Paging {
     #[param(minimum = 1, maximum = 1000, default = 1000)]
-    limit: Option<u32>,
+    pub limit: Option<u32>,
     /// The `next` of the page before.
-    cursor: Option<String>,
+    pub cursor: Option<String>,
 }
 
 /// List the profiles, in the order that users see
@@ -49,21 +55,31 @@ pub async fn list_profiles(
     let page = shelf.ordered().into_iter().skip(start).take(limit);
     let end = start.saturating_add(limit);
     Ok(web::Json(List {
-        items: page.map(|(name, profile)| view(&spawns, name, profile)).collect(),
+        items: page.map(|(name, profile)| view(&spawns, &shelf, name, profile)).collect(),
         next: (end < shelf.profiles.len()).then(|| end.to_string()),
     }))
 }
 
 /// Read a profile
-#[utoipa::path(tag = "profiles", responses((status = 200, description = "The profile", body = ProfileView), Problems))]
+#[utoipa::path(tag = "profiles", responses((status = 200, description = "The profile", body = ProfileView, headers(("ETag" = String))), Problems))]
 #[get("/profiles/{name}")]
 pub async fn get_profile(
     _: Caller,
     spawns: web::Data<Spawns>,
     name: web::Path<String>,
-) -> Result<web::Json<ProfileView>, Problem> {
-    match spawns.context.catalog.shelf().profiles.get(name.as_str()) {
-        Some(profile) => Ok(web::Json(view(&spawns, &name, profile))),
-        None => Err(Problem::not_found(format!("There is no profile called {name}."))),
+) -> Result<HttpResponse, Problem> {
+    let shelf = spawns.context.catalog.shelf();
+    let profile = shelf.profiles.get(name.as_str()).ok_or_else(|| EditError::no_profile(&name))?;
+    let mut response = HttpResponse::Ok();
+    if let Some(text) = shelf.files.get(name.as_str()) {
+        response.insert_header(super::edits::etag_header(etag(text)));
     }
+    Ok(response.json(view(&spawns, &shelf, &name, profile)))
+}
+
+/// The JSON Schema of a profile file, for completion in editors
+#[utoipa::path(tag = "profiles", security(()), responses((status = 200, description = "The schema", body = Object)))]
+#[get("/profile.schema.json")]
+pub async fn profile_schema() -> web::Json<serde_json::Value> {
+    web::Json(crate::profile::json_schema())
 }

@@ -13,8 +13,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::Config;
+use crate::editing::Editor;
 use crate::keys::{self, LauncherKeys};
-use crate::profile::Catalog;
 use crate::scheduler::Clusters;
 use crate::spawn::{Context, Spawns};
 use crate::token::Tokens;
@@ -40,16 +40,20 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
         .transpose()?;
     let url =
         format!("{}://{}", if tls.is_some() { "https" } else { "http" }, main_socket.local_addr()?);
-    let spawns = web::Data::new(start_spawns(&config, launcher_url.clone())?);
+    let clusters = Arc::new(Clusters::new(&config.clusters));
+    let editor = Editor::open(&config.state_dir, config.catalog(&clusters)?, clusters)?;
+    keep_scanning(editor.clone());
+    let spawns = web::Data::new(start_spawns(&config, &editor, launcher_url.clone())?);
+    let editor = web::Data::new(editor);
     let tokens = web::Data::new(Tokens::open(&config.state_dir)?);
 
     let main = {
         let spawns = spawns.clone();
         HttpServer::new(move || {
             let headers = DefaultHeaders::new().add(("X-Content-Type-Options", "nosniff"));
-            super::with_routes(App::new().app_data(spawns.clone()).app_data(tokens.clone()))
-                .0
-                .wrap(headers)
+            let app = App::new().app_data(spawns.clone()).app_data(tokens.clone());
+            let app = app.app_data(editor.clone());
+            super::with_routes(app).0.wrap(headers)
         })
     };
     let launchers = {
@@ -99,28 +103,26 @@ fn bind(address: SocketAddr, key: &str) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).with_context(|| format!("cannot listen on {address} (`{key}`)"))
 }
 
-fn start_spawns(config: &Config, launcher_url: String) -> anyhow::Result<Spawns> {
-    let clusters = Arc::new(Clusters::new(&config.clusters));
-    let catalog = Arc::new(config.catalog(&clusters)?);
+fn start_spawns(config: &Config, editor: &Editor, launcher_url: String) -> anyhow::Result<Spawns> {
+    let (catalog, clusters) = (editor.catalog.clone(), editor.clusters.clone());
     for cluster in clusters.iter() {
         tokio::spawn(cluster.clone().keep_surveying());
     }
-    keep_scanning(catalog.clone());
     let launcher_keys = LauncherKeys::open(&config.state_dir)?;
-    let abandon_after = config.abandon_after.duration();
+    let (abandon_after, limits) = (config.abandon_after.duration(), config.limits);
     Spawns::start(
         &config.state_dir,
-        Context { catalog, clusters, launcher_keys, launcher_url, abandon_after },
+        Context { catalog, clusters, launcher_keys, launcher_url, abandon_after, limits },
     )
 }
 
 /// On a thread of its own, since a folder on NFS can hang.
-fn keep_scanning(catalog: Arc<Catalog>) {
+fn keep_scanning(editor: Editor) {
     std::thread::spawn(move || {
         let mut was_readable = true;
         loop {
             std::thread::sleep(PROFILE_SCAN_INTERVAL);
-            let scanned = catalog.refresh();
+            let scanned = editor.scan();
             if let (Err(error), true) = (&scanned, was_readable) {
                 tracing::error!(%error, "the profiles stay as they were");
             }

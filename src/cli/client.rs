@@ -19,6 +19,24 @@ pub struct Connection {
     token_file: Option<PathBuf>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Unreachable(String);
+
+/// What a script can tell from a failure. 2 is for a command line that is wrong.
+#[allow(dead_code, reason = "`main` is about to use it")]
+pub fn exit_code(error: &anyhow::Error) -> u8 {
+    match error.downcast_ref::<Problem>().map(|problem| problem.status) {
+        Some(404) => 3,
+        Some(400 | 413 | 422) => 4,
+        Some(409 | 412 | 428) => 5,
+        Some(401 | 403) => 6,
+        Some(503) => 7,
+        _ if error.is::<Unreachable>() => 7,
+        _ => 1,
+    }
+}
+
 pub struct Client {
     http: reqwest::Client,
     url: Url,
@@ -56,11 +74,8 @@ impl Client {
     /// A refusal comes back as a `Problem`.
     pub async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
         let response = request.send().await.map_err(|error| {
-            anyhow!(
-                "cannot reach the service at {}: {}",
-                self.url,
-                anyhow::Error::from(error).root_cause()
-            )
+            let cause = anyhow::Error::from(error).root_cause().to_string();
+            Unreachable(format!("cannot reach the service at {}: {cause}", self.url))
         })?;
         let status = response.status();
         if status.is_success() {
@@ -83,7 +98,10 @@ impl Client {
     ) -> anyhow::Result<Vec<T>> {
         let (mut items, mut cursor) = (Vec::new(), None);
         while items.len() < most {
-            let request = self.get(&[path]).query(query).query(&[("cursor", cursor)]);
+            let request = self
+                .get(&path.split('/').collect::<Vec<_>>())
+                .query(query)
+                .query(&[("cursor", cursor)]);
             let page: List<T> =
                 self.json(request.query(&[("limit", (most - items.len()).min(1000))])).await?;
             items.extend(page.items);

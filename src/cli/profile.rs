@@ -1,14 +1,21 @@
+mod remote;
+
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail};
 use clap::Subcommand;
 
 use super::{ConfigFile, output};
-use crate::profile::{Options, Shelf};
+use crate::profile::{Options, Shelf, default_among, json_schema};
 use crate::scheduler::Clusters;
+use crate::toml_file::BadFile;
 
 #[derive(Subcommand)]
 pub enum Command {
+    #[command(flatten)]
+    Remote(remote::Command),
+    /// Print the JSON Schema of a profile file, for completion in editors
+    Schema,
     /// Look for mistakes in the profile files; needs no running service
     Check {
         #[command(flatten)]
@@ -38,6 +45,8 @@ fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
 
 pub async fn run(command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Remote(command) => remote::run(command).await,
+        Command::Schema => output::json(&json_schema()),
         Command::Check { config, name } => check(&load(&config, name)?.1),
         Command::Render { config, name, options, user } => {
             let (clusters, shelf) = load(&config, name)?;
@@ -63,18 +72,24 @@ fn load(config: &ConfigFile, name: Option<String>) -> anyhow::Result<(Arc<Cluste
 }
 
 fn check(shelf: &Shelf) -> anyhow::Result<()> {
-    for name in shelf.profiles.keys() {
-        output::line(&format!("{name}: ok"))?;
+    let mut bad: Vec<_> = shelf.broken.values().map(ToString::to_string).collect();
+    for (name, profile) in &shelf.profiles {
+        let text = shelf.files.get(name).map_or("", |text| text);
+        let mistakes: Vec<_> = profile.toolkit_mistakes().map(|m| m.placed(text)).collect();
+        match mistakes.is_empty() {
+            true => output::line(&format!("{name}: ok"))?,
+            false => bad.push(BadFile { file: format!("{name}.toml"), mistakes }.to_string()),
+        }
     }
-    if !shelf.broken.is_empty() {
-        bail!(shelf.broken.values().map(ToString::to_string).collect::<Vec<_>>().join("\nerror: "));
+    if !bad.is_empty() {
+        bail!(bad.join("\nerror: "));
     }
     anyhow::ensure!(!shelf.profiles.is_empty(), "the profiles folder has no .toml file");
     Ok(())
 }
 
 fn render(clusters: &Clusters, shelf: &Shelf, options: &Options, user: &str) -> anyhow::Result<()> {
-    let Some((_, profile)) = shelf.ordered().first().copied() else {
+    let Some((_, profile)) = default_among(&shelf.ordered()) else {
         return check(shelf).context("there is nothing to render");
     };
     let job = crate::job::Job::new(profile, &profile.select(options)?, user)?;

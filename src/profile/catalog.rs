@@ -31,15 +31,32 @@ pub struct Shelf {
     /// A profile whose file is broken stays here in its last good version.
     pub profiles: BTreeMap<String, Arc<Profile>>,
     pub broken: BTreeMap<String, BadFile>,
+    /// What each readable file holds now, good or not.
+    pub files: BTreeMap<String, Arc<str>>,
 }
 
+type Named<'a> = (&'a str, &'a Arc<Profile>);
+
 impl Shelf {
-    /// In the order that users see: the default comes first.
-    pub fn ordered(&self) -> Vec<(&str, &Arc<Profile>)> {
+    /// In the order that users see: by `order`, then the default, then by name.
+    pub fn ordered(&self) -> Vec<Named<'_>> {
         let mut all: Vec<_> = self.profiles.iter().map(|(name, p)| (name.as_str(), p)).collect();
-        all.sort_by_key(|(_, profile)| !profile.default);
+        all.sort_by_key(|(_, profile)| (profile.order.unwrap_or(i32::MAX), !profile.default));
         all
     }
+
+    /// Those that the user sees, disabled ones too.
+    pub fn open_to(&self, user: &str, groups: &[String]) -> Vec<Named<'_>> {
+        self.ordered().into_iter().filter(|(_, profile)| profile.is_open_to(user, groups)).collect()
+    }
+}
+
+/// The one marked as the default, or else the first; a disabled one only if all are.
+pub fn default_among<'a>(offered: &[Named<'a>]) -> Option<Named<'a>> {
+    offered
+        .iter()
+        .copied()
+        .min_by_key(|(_, profile)| (profile.disabled.is_some(), !profile.default))
 }
 
 type Texts = BTreeMap<String, Result<String, BadFile>>;
@@ -62,6 +79,21 @@ impl Catalog {
         self.shelf.read().clone()
     }
 
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    /// Reads `text` as the file of that name would be read.
+    pub fn parse(&self, name: &str, text: &str) -> Result<Profile, BadFile> {
+        parse(name, &self.file_of(name).display().to_string(), text, &self.check)
+    }
+
+    /// Serves an earlier version in place of a file that has been broken since the start.
+    pub fn fall_back(&self, name: &str, profile: Profile) {
+        let mut shelf = self.shelf.write();
+        Arc::make_mut(&mut shelf).profiles.entry(name.to_owned()).or_insert(Arc::new(profile));
+    }
+
     /// Compares contents, since neither file events nor times can be trusted over NFS.
     pub fn refresh(&self) -> anyhow::Result<()> {
         let mut known = self.texts.lock();
@@ -73,8 +105,7 @@ impl Catalog {
         shelf.profiles.retain(|name, _| texts.contains_key(name));
         shelf.broken.retain(|name, _| texts.contains_key(name));
         for (name, text) in texts.iter().filter(|(name, text)| known.get(*name) != Some(text)) {
-            let file = self.file_of(name).display().to_string();
-            match text.clone().and_then(|text| parse(name, &file, &text, &self.check)) {
+            match text.clone().and_then(|text| self.parse(name, &text)) {
                 Ok(profile) => {
                     tracing::info!(profile = name, "profile loaded");
                     shelf.broken.remove(name);
@@ -86,12 +117,14 @@ impl Catalog {
                 }
             }
         }
+        let readable = texts.iter().filter_map(|(name, text)| Some((name, text.as_deref().ok()?)));
+        shelf.files = readable.map(|(name, text)| (name.clone(), text.into())).collect();
         *self.shelf.write() = Arc::new(shelf);
         *known = texts;
         Ok(())
     }
 
-    fn file_of(&self, name: &str) -> PathBuf {
+    pub fn file_of(&self, name: &str) -> PathBuf {
         let file = format!("{name}.toml");
         match &self.source {
             Source::BuiltIn => file.into(),
@@ -115,7 +148,9 @@ fn read_folder(folder: &Path) -> std::io::Result<Texts> {
         let entry = entry?;
         let file_name = entry.file_name().to_string_lossy().into_owned();
         // Editors' backup and lock files are hidden, or end in something else.
-        if let Some(name) = file_name.strip_suffix(".toml").filter(|name| !name.starts_with('.')) {
+        if let Some(name) =
+            file_name.strip_suffix(".toml").filter(|name| !name.starts_with(['.', '#', '~']))
+        {
             texts.insert(name.to_owned(), toml_file::read(&entry.path()));
         }
     }
@@ -129,6 +164,12 @@ pub fn parse(name: &str, file: &str, text: &str, check: &Check) -> Result<Profil
             let rule = "a profile's name has up to 64 letters, digits, `.`, `_` and `-`";
             mistakes.push(Mistake::new("", rule));
         }
-        if mistakes.is_empty() { check(profile) } else { mistakes }
+        // No job can be made from a list that is wrong.
+        if !mistakes.iter().any(|mistake| mistake.is_within("options")) {
+            let mut further = check(profile);
+            further.retain(|new| mistakes.iter().all(|known| known.key != new.key));
+            mistakes.extend(further);
+        }
+        mistakes
     })
 }

@@ -14,8 +14,18 @@ use super::{OptionValue, Quantity};
 #[serde(untagged)]
 pub enum Choice<T> {
     Fixed(T),
-    Range { default: T, min: T, max: T },
-    List { default: T, choices: Vec<T> },
+    Range {
+        #[schema(required = false)]
+        default: T,
+        #[schema(required = false)]
+        min: T,
+        max: T,
+    },
+    List {
+        #[schema(required = false)]
+        default: T,
+        choices: Vec<T>,
+    },
 }
 
 impl<T: Quantity> Choice<T> {
@@ -23,6 +33,11 @@ impl<T: Quantity> Choice<T> {
         let (Self::Fixed(default) | Self::Range { default, .. } | Self::List { default, .. }) =
             self;
         *default
+    }
+
+    pub fn largest(&self) -> T {
+        let default = self.default_value();
+        self.offered(default).into_iter().max().unwrap_or(default)
     }
 
     /// The user's value if it is allowed, or the default if there is none.

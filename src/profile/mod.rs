@@ -3,14 +3,17 @@
 mod card;
 mod catalog;
 mod choice;
+mod json_schema;
 mod options;
 mod quantity;
 mod schema;
+mod toolkit;
 mod validate;
 
 pub use card::Card;
-pub use catalog::{Catalog, Check, Shelf, Source, parse};
+pub use catalog::{Catalog, Check, Shelf, Source, default_among, parse};
 pub use choice::Choice;
+pub use json_schema::json_schema;
 pub use options::{BadOption, Field, OptionValue, Options, Selection};
 pub use quantity::{Count, Quantity, Size, Span};
 pub use schema::{Cuda, Gpu, OptionList, Profile, Resources};

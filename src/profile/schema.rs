@@ -19,6 +19,18 @@ pub struct Profile {
     /// Chosen when a request names no profile.
     #[serde(default, skip_serializing_if = "is_default")]
     pub default: bool,
+    /// The place in the dropdown, lowest first. Profiles without one follow.
+    #[serde(skip_serializing_if = "is_default")]
+    pub order: Option<i32>,
+    /// A notice for users. While it is set, the profile starts no notebook.
+    #[serde(skip_serializing_if = "is_default")]
+    pub disabled: Option<String>,
+    /// Hub groups that may use it. With no `groups` and no `users`, everyone may.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub groups: Vec<String>,
+    /// Accounts that may use it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub users: Vec<String>,
     /// Optional where the service has one cluster.
     #[serde(skip_serializing_if = "is_default")]
     pub cluster: Option<String>,
@@ -58,6 +70,14 @@ pub struct Profile {
     pub options: IndexMap<String, OptionList>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cuda: Cuda,
+}
+
+impl Profile {
+    pub fn is_open_to(&self, user: &str, groups: &[String]) -> bool {
+        (self.users.is_empty() && self.groups.is_empty())
+            || self.users.iter().any(|allowed| allowed == user)
+            || self.groups.iter().any(|allowed| groups.contains(allowed))
+    }
 }
 
 /// Which card the job needs.

@@ -50,6 +50,11 @@ impl Profile {
         };
         require(!self.title.trim().is_empty(), "title", "must not be empty");
         require(
+            self.disabled.as_ref().is_none_or(|notice| !notice.trim().is_empty()),
+            "disabled",
+            "give a notice for users, or remove the key",
+        );
+        require(
             self.resources.cpus.is_none() || self.resources.cpus_per_gpu.is_none(),
             "resources.cpus",
             "give `cpus` or `cpus_per_gpu`, not both",

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::record::{Launch, Plan};
 use super::{Spawns, table};
 use crate::job::Job;
-use crate::profile::{BadOption, OptionValue, check_variable_name};
+use crate::profile::{BadOption, OptionValue, Profile, Shelf, check_variable_name, default_among};
 use crate::scheduler::account::{self, AccountError};
 use crate::store::StoreError;
 use crate::text::one_line;
@@ -49,6 +49,12 @@ pub enum Refusal {
     Invalid(String),
     #[error("{0}")]
     UnknownProfile(String),
+    #[error("The profile {0} is not open to you. Choose another, or ask an admin.")]
+    Forbidden(String),
+    #[error("{title} is not available at present: {notice}")]
+    Disabled { title: String, notice: String },
+    #[error("{0}")]
+    Limit(String),
     #[error(transparent)]
     Option(#[from] BadOption),
     #[error("This profile cannot make a job from these choices; tell an admin ({0}).")]
@@ -62,6 +68,32 @@ pub enum Refusal {
 }
 
 impl Request {
+    fn profile_from<'a>(&self, shelf: &'a Shelf) -> Result<(&'a str, &'a Profile), Refusal> {
+        let offered = shelf.open_to(&self.user, &self.groups);
+        let (name, profile) = match self.profile.as_deref().filter(|name| !name.is_empty()) {
+            None => default_among(&offered).ok_or_else(|| {
+                Refusal::UnknownProfile("There is no profile to choose from.".into())
+            })?,
+            Some(wanted) => match offered.iter().find(|(name, _)| *name == wanted) {
+                Some(found) => *found,
+                None if shelf.profiles.contains_key(wanted) => {
+                    return Err(Refusal::Forbidden(wanted.to_owned()));
+                }
+                None => {
+                    let names: Vec<_> = offered.iter().map(|(name, _)| *name).collect();
+                    return Err(Refusal::UnknownProfile(one_line(&format!(
+                        "There is no profile called {wanted}. There are: {}.",
+                        names.join(", ")
+                    ))));
+                }
+            },
+        };
+        match profile.disabled.clone() {
+            Some(notice) => Err(Refusal::Disabled { title: profile.title.clone(), notice }),
+            None => Ok((name, profile)),
+        }
+    }
+
     fn check(&self) -> Result<(), String> {
         if !account::is_user_name(&self.user) {
             return Err(format!("user: `{}` is not a Unix account's name", one_line(&self.user)));
@@ -95,19 +127,7 @@ impl Spawns {
     ) -> Result<(Plan, Launch), Refusal> {
         request.check().map_err(Refusal::Invalid)?;
         let shelf = self.context.catalog.shelf();
-        let offered = shelf.ordered();
-        let wanted = request.profile.as_deref().filter(|name| !name.is_empty());
-        let Some((name, profile)) = offered.iter().find(|(n, _)| wanted.is_none_or(|w| w == *n))
-        else {
-            let names: Vec<_> = offered.iter().map(|(name, _)| *name).collect();
-            return Err(Refusal::UnknownProfile(match wanted {
-                Some(wanted) => one_line(&format!(
-                    "There is no profile called {wanted}. There are: {}.",
-                    names.join(", ")
-                )),
-                None => "There is no profile to choose from.".into(),
-            }));
-        };
+        let (name, profile) = request.profile_from(&shelf)?;
         let selection = profile.select(&request.options)?;
         let cluster = self.context.clusters.of(profile)?.clone();
         let mut job = Job::new(profile, &selection, &request.user)?;
@@ -119,7 +139,7 @@ impl Spawns {
             client: client.to_owned(),
             server: request.server,
             hub_user: request.env.get("JUPYTERHUB_USER").cloned(),
-            profile: (*name).to_owned(),
+            profile: name.to_owned(),
             options: selection.options,
             cluster: cluster.name.clone(),
             job,

@@ -12,7 +12,7 @@ use super::lifecycle::Site;
 use super::logs::Logs;
 pub use super::reconciler::LinkRefusal;
 use super::reconciler::Reconciler;
-use super::{Event, Filter, Launch, Page, Refusal, Request, Spawn, table, worker};
+use super::{Event, Filter, Launch, Limits, Page, Refusal, Request, Spawn, Step, table, worker};
 use crate::keys::LauncherKeys;
 use crate::profile::Catalog;
 use crate::scheduler::Clusters;
@@ -29,6 +29,7 @@ pub struct Context {
     pub launcher_keys: LauncherKeys,
     pub launcher_url: String,
     pub abandon_after: Duration,
+    pub limits: Limits,
 }
 
 impl Context {
@@ -149,7 +150,13 @@ impl Spawns {
     pub async fn create(&self, client: &str, request: Request) -> Result<Admitted, Refusal> {
         let takeover = request.takeover;
         let (plan, launch) = self.plan(client, request).await?;
-        self.call(move |reconciler, now| reconciler.admit(plan, &launch, takeover, now)).await?
+        let limits = self.context.limits;
+        // One call, so that no other request comes between the count and the commit.
+        self.call(move |reconciler, now| {
+            reconciler.check_limits(&plan, limits)?;
+            reconciler.admit(plan, &launch, takeover, now)
+        })
+        .await?
     }
 
     /// Returns once the change is stored.
@@ -209,6 +216,14 @@ impl Spawns {
 
     pub async fn list(&self, filter: Filter) -> Result<Page, StoreError> {
         self.database.call(move |db| table::list(db, &filter)).await
+    }
+
+    pub async fn search(&self, text: String, filter: Filter) -> Result<Page, StoreError> {
+        self.database.call(move |db| table::search(db, &text, &filter)).await
+    }
+
+    pub async fn timeline(&self, id: String) -> Result<Vec<Step>, StoreError> {
+        self.database.call(move |db| table::timeline(db, &id)).await
     }
 
     /// The next few events, of every client.

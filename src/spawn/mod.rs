@@ -4,6 +4,7 @@
 mod admission;
 mod handle;
 mod lifecycle;
+mod limits;
 mod logs;
 mod reconciler;
 mod record;
@@ -17,6 +18,7 @@ mod tests;
 pub use admission::{Refusal, Request};
 pub use handle::{Admitted, Context, Link, LinkRefusal, Spawns};
 pub use lifecycle::Event;
+pub use limits::Limits;
 pub use record::{Launch, Outcome, Spawn, State};
-pub use table::{Filter, Page};
+pub use table::{Filter, Page, Step};
 pub use view::SpawnView;

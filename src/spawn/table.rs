@@ -1,7 +1,7 @@
 //! The SQL for spawns and their events.
 
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, ToSql, params};
+use rusqlite::{Connection, OptionalExtension, Statement, ToSql, params};
 
 use super::{Launch, Spawn, State};
 use crate::store::StoreError;
@@ -98,6 +98,16 @@ pub struct Filter {
     pub limit: u32,
 }
 
+impl Filter {
+    /// The index to use, and the condition to add.
+    fn liveness(&self) -> (&'static str, &'static str) {
+        match self.live_only {
+            true => ("INDEXED BY spawns_unsettled", " AND NOT settled AND state != 'ended'"),
+            false => ("", ""),
+        }
+    }
+}
+
 pub struct Page {
     pub spawns: Vec<Spawn>,
     pub next: Option<i64>,
@@ -114,10 +124,7 @@ pub fn list(db: &Connection, filter: &Filter) -> Result<Page> {
     ];
     let wanted: Vec<_> = wanted.into_iter().filter_map(|(name, v)| Some((name, v?))).collect();
     let conditions: String = wanted.iter().map(|(name, _)| format!(" AND {name} = ?")).collect();
-    let (index, live) = match filter.live_only {
-        true => ("INDEXED BY spawns_unsettled", " AND NOT settled AND state != 'ended'"),
-        false => ("", ""),
-    };
+    let (index, live) = filter.liveness();
     let mut query = db.prepare_cached(&format!(
         "SELECT number, record FROM spawns {index} WHERE number < ?{conditions}{live}
          ORDER BY number DESC LIMIT ?"
@@ -126,13 +133,57 @@ pub fn list(db: &Connection, filter: &Filter) -> Result<Page> {
     let mut values: Vec<&dyn ToSql> = vec![&cursor];
     values.extend(wanted.iter().map(|(_, value)| value as &dyn ToSql));
     values.push(&one_more);
-    let rows = query.query_map(&*values, |row| Ok((row.get(0)?, row.get(1)?)))?;
+    page(&mut query, &values, filter.limit)
+}
+
+/// The spawns whose id, user, profile, job or node starts with `text`. Of the filter, only
+/// `live_only` and the paging apply.
+pub fn search(db: &Connection, text: &str, filter: &Filter) -> Result<Page> {
+    let (index, live) = filter.liveness();
+    // One query for each index; `+` keeps SQLite from walking the whole table in order instead.
+    let each =
+        ["id", "user", "profile", "record ->> 'job_id'", "record ->> 'node'"].map(|column| {
+            format!(
+                "SELECT * FROM (SELECT number FROM spawns {index} WHERE {column} BETWEEN ?1 AND ?2
+             AND +number < ?3{live} ORDER BY +number DESC LIMIT ?4)"
+            )
+        });
+    let mut query = db.prepare_cached(&format!(
+        "SELECT number, record FROM spawns WHERE number IN ({}) ORDER BY number DESC LIMIT ?4",
+        each.join(" UNION ALL ")
+    ))?;
+    let (last, cursor) = (format!("{text}{}", char::MAX), filter.cursor.unwrap_or(i64::MAX));
+    page(&mut query, params![text, last, cursor, filter.limit + 1], filter.limit)
+}
+
+/// `query` asks for one row more than `limit`, which tells whether there is a next page.
+fn page(query: &mut Statement, values: &[&dyn ToSql], limit: u32) -> Result<Page> {
+    let rows = query.query_map(values, |row| Ok((row.get(0)?, row.get(1)?)))?;
     let mut rows: Vec<(i64, String)> = rows.collect::<rusqlite::Result<_>>()?;
-    let more = rows.len() > filter.limit as usize;
-    rows.truncate(filter.limit as usize);
+    let more = rows.len() > limit as usize;
+    rows.truncate(limit as usize);
     let spawns = rows.iter().map(|(_, record)| Ok(serde_json::from_str(record)?));
     let next = rows.last().filter(|_| more).map(|(number, _)| *number);
     Ok(Page { spawns: spawns.collect::<Result<_>>()?, next })
+}
+
+/// One change in a spawn's life.
+#[derive(serde::Serialize)]
+pub struct Step {
+    pub at: Timestamp,
+    pub state: String,
+    pub message: String,
+}
+
+pub fn timeline(db: &Connection, id: &str) -> Result<Vec<Step>> {
+    let mut query = db.prepare_cached(
+        "SELECT at, state, message FROM events WHERE spawn = ? ORDER BY revision",
+    )?;
+    let steps = query.query_map([id], |row| {
+        let at = Timestamp::from_millisecond(row.get(0)?).unwrap_or_default();
+        Ok(Step { at, state: row.get(1)?, message: row.get(2)? })
+    })?;
+    Ok(steps.collect::<rusqlite::Result<_>>()?)
 }
 
 pub fn latest_revision(db: &Connection) -> Result<i64> {

@@ -8,8 +8,8 @@ use minijinja::{Environment, UndefinedBehavior, context};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::profile::{Field, OptionValue, Options, Profile};
-use crate::spawn::Context;
+use crate::profile::{Field, OptionValue, Options, Profile, default_among};
+use crate::spawn::{Context, Limits};
 
 /// The `.html` in the name turns escaping on.
 static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
@@ -44,25 +44,41 @@ struct Entry<'a> {
     fields: Vec<Field>,
 }
 
-fn entry<'a>(name: &'a str, profile: &'a Profile, previous: &Options) -> Entry<'a> {
+fn entry<'a>(name: &'a str, profile: &'a Profile, previous: &Options, limits: Limits) -> Entry<'a> {
+    let mut fields = profile.fields(previous);
+    let gpus = fields.iter_mut().find(|field| field.key == "gpus");
+    if let Some((gpus, most)) = gpus.zip(limits.gpus_per_user) {
+        let within = |(value, _): &(String, String)| value.parse().is_ok_and(|n: u32| n <= most);
+        if gpus.values.iter().any(within) {
+            gpus.values.retain(within);
+        }
+    }
     Entry {
         name,
         title: &profile.title,
         description: &profile.description,
         ephemeral: profile.ephemeral,
-        fields: profile.fields(previous),
+        fields,
     }
 }
 
 pub fn render(context: &Context, request: &FormRequest) -> Result<String, minijinja::Error> {
     let shelf = context.catalog.shelf();
-    let offered = shelf.ordered();
-    let last = offered.iter().position(|(name, _)| request.profile.as_deref() == Some(name));
+    let offered = shelf.open_to(&request.user, &request.groups);
+    let (usable, disabled): (Vec<_>, Vec<_>) =
+        offered.into_iter().partition(|(_, profile)| profile.disabled.is_none());
+    let place = |wanted: &str| usable.iter().position(|(name, _)| *name == wanted);
+    let last = request.profile.as_deref().and_then(place);
     let none = Options::new();
-    let entries = offered.iter().enumerate().map(|(index, (name, profile))| {
-        entry(name, profile, if last == Some(index) { &request.options } else { &none })
+    let entries = usable.iter().enumerate().map(|(index, (name, profile))| {
+        let previous = if last == Some(index) { &request.options } else { &none };
+        entry(name, profile, previous, context.limits)
     });
-    let variables =
-        context!(profiles => Serde(entries.collect::<Vec<_>>()), selected => last.unwrap_or(0));
-    TEMPLATES.get_template("form.html")?.render(variables)
+    let notices = disabled.iter().map(|(_, profile)| (&profile.title, &profile.disabled));
+    TEMPLATES.get_template("form.html")?.render(context! {
+        profiles => Serde(entries.collect::<Vec<_>>()),
+        selected => last.or_else(|| place(default_among(&usable)?.0)),
+        notices => Serde(notices.collect::<Vec<_>>()),
+        limits => context.limits.describe(),
+    })
 }

@@ -11,7 +11,7 @@ use crate::keys::random_hex;
 use crate::scheduler::{Reason, SPAWN_ID_LENGTH};
 use crate::spawn::lifecycle::{Event, Memory};
 use crate::spawn::record::Plan;
-use crate::spawn::{Admitted, Launch, Outcome, Refusal, Spawn, State, table};
+use crate::spawn::{Admitted, Launch, Limits, Outcome, Refusal, Spawn, State, table};
 use crate::store::StoreError;
 use crate::wire::Hello;
 
@@ -32,6 +32,23 @@ impl Reconciler {
         all.filter(move |spawn| spawn.plan.client == client && spawn.is_wanted())
     }
 
+    /// A job counts until the scheduler confirms that it is gone, whichever client asked for it.
+    pub fn check_limits(&self, plan: &Plan, limits: Limits) -> Result<(), Refusal> {
+        let live = self.live_for(plan);
+        if live.is_some_and(|live| is_same_job(live, plan)) {
+            return Ok(());
+        }
+        let all = self.entries.values().map(|entry| &entry.tracked.spawn);
+        let held = all.filter(|spawn| spawn.user() == plan.job.user && !spawn.released);
+        let staying = held.filter(|spawn| live.is_none_or(|replaced| replaced.id != spawn.id));
+        limits.allow(&staying.collect::<Vec<_>>(), plan.job.gpus).map_err(Refusal::Limit)
+    }
+
+    fn live_for(&self, plan: &Plan) -> Option<&Spawn> {
+        self.spawns_of(&plan.client)
+            .find(|spawn| spawn.user() == plan.job.user && spawn.plan.server == plan.server)
+    }
+
     pub fn admit(
         &mut self,
         plan: Plan,
@@ -39,13 +56,9 @@ impl Reconciler {
         takeover: bool,
         now: Instant,
     ) -> Result<Admitted, Refusal> {
-        let same_server =
-            |spawn: &&Spawn| spawn.user() == plan.job.user && spawn.plan.server == plan.server;
-        let live = self.spawns_of(&plan.client).find(same_server).cloned();
-        if let Some(live) = live {
+        if let Some(live) = self.live_for(&plan).cloned() {
             let id = &live.id;
-            let same_job =
-                (&live.plan.profile, &live.plan.options) == (&plan.profile, &plan.options);
+            let same_job = is_same_job(&live, &plan);
             if same_job && table::launch(&self.db, id)?.as_ref() == Some(launch) {
                 self.apply(id, Event::Waited, now)?;
                 return Ok(Admitted { spawn: live, is_new: false });
@@ -118,6 +131,10 @@ impl Reconciler {
         self.apply(&hello.spawn, Event::Linked { instance: hello.instance, job: hello.job }, now)?;
         Ok(changes)
     }
+}
+
+fn is_same_job(live: &Spawn, plan: &Plan) -> bool {
+    (&live.plan.profile, &live.plan.options) == (&plan.profile, &plan.options)
 }
 
 fn refuse_clash(live: &Spawn, plan: &Plan, takeover: bool) -> Result<(), Refusal> {

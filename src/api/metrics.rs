@@ -1,0 +1,48 @@
+//! Prometheus metrics, read afresh at each scrape. To add some, add a function like `profiles`.
+//!
+//! Labels come only from the configuration and from fixed lists, never from users.
+
+use actix_web::http::StatusCode;
+use actix_web::{HttpResponse, get, web};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
+
+use super::Problem;
+use crate::editing::Editor;
+use crate::scheduler::Clusters;
+
+/// Metrics for Prometheus
+#[utoipa::path(tag = "health", security(()), responses((status = 200, description = "OpenMetrics text", body = str)))]
+#[get("/metrics")]
+pub async fn metrics(editor: web::Data<Editor>) -> Result<HttpResponse, Problem> {
+    let mut registry = Registry::with_prefix("gpuspawner");
+    profiles(&mut registry, &editor);
+    clusters(&mut registry, &editor.clusters);
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry)
+        .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", error))?;
+    let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(HttpResponse::Ok().content_type(kind).body(text))
+}
+
+fn profiles(registry: &mut Registry, editor: &Editor) {
+    let shelf = editor.catalog.shelf();
+    let is_readable = editor.scan_error().is_none();
+    for (name, help, value) in [
+        ("profiles", "Profiles in service", shelf.profiles.len()),
+        ("profiles_broken", "Profile files with mistakes", shelf.broken.len()),
+        ("profiles_folder_up", "Whether the profiles folder can be read", is_readable.into()),
+    ] {
+        registry.register(name, help, ConstGauge::new(value as i64));
+    }
+}
+
+fn clusters(registry: &mut Registry, clusters: &Clusters) {
+    let up = Family::<[(&str, String); 1], Gauge>::default();
+    for cluster in clusters.iter() {
+        let is_up = cluster.health().error.is_none();
+        up.get_or_create(&[("cluster", cluster.name.clone())]).set(is_up.into());
+    }
+    registry.register("cluster_up", "Whether the scheduler answered the latest query", up);
+}

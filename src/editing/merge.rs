@@ -1,0 +1,143 @@
+//! Giving a profile file new values while keeping its comments, order and spellings.
+
+use toml::{Table, Value};
+use toml_edit::{DocumentMut, Item, TableLike};
+
+use crate::profile::Profile;
+
+/// `wanted` holds all the keys, as the API spells them: `4h` leaves a file's `04:00:00` alone.
+pub fn with_api_values(text: &str, wanted: &Table) -> String {
+    let profile = toml::from_str::<Profile>(text).ok();
+    rewrite(text, profile.and_then(|profile| Table::try_from(profile).ok()).as_ref(), wanted)
+}
+
+/// Changes only what differs between `before` and `wanted`. Text that is not TOML is replaced.
+pub fn rewrite(text: &str, before: Option<&Table>, wanted: &Table) -> String {
+    let mut document: DocumentMut = text.parse().unwrap_or_default();
+    merge(document.as_table_mut(), before, wanted, &[]);
+    document.to_string()
+}
+
+fn merge(table: &mut dyn TableLike, before: Option<&Table>, wanted: &Table, path: &[&str]) {
+    let keys: Vec<_> = table.iter().map(|(key, _)| key.to_owned()).collect();
+    for key in keys {
+        if !wanted.contains_key(&key) && before.is_none_or(|before| before.contains_key(&key)) {
+            table.remove(&key);
+        }
+    }
+    for (key, value) in wanted {
+        let old = before.and_then(|before| before.get(key));
+        if old == Some(value) {
+            continue;
+        }
+        let is_resource = path == ["resources"];
+        if value.is_table() && !is_resource && !table.get(key).is_some_and(Item::is_table_like) {
+            let mut section = toml_edit::Table::new();
+            section.set_implicit(true);
+            table.insert(key, Item::Table(section));
+        }
+        let item = table.entry(key).or_insert(Item::None);
+        match (item.as_table_like_mut(), value) {
+            (Some(inner), Value::Table(wanted)) => {
+                // A range's omitted keys follow from its others, so a changed one is spelt out.
+                let old = old.and_then(Value::as_table).filter(|_| !is_resource);
+                merge(inner, old, wanted, &[path, &[key]].concat());
+                if let Some(inline) = item.as_inline_table_mut() {
+                    inline.fmt();
+                }
+            }
+            _ => replace(item, value),
+        }
+    }
+}
+
+fn replace(item: &mut Item, value: &Value) {
+    let mut new = editable(value);
+    if let Some(old) = item.as_value() {
+        *new.decor_mut() = old.decor().clone();
+        if let (Some(old), Some(new)) = (old.as_array(), new.as_array_mut()) {
+            keep_layout(old, new);
+        }
+    }
+    *item = Item::Value(new);
+}
+
+/// Entries that stay keep the comments and line breaks before them.
+fn keep_layout(old: &toml_edit::Array, new: &mut toml_edit::Array) {
+    let is_tall = old.to_string().trim().contains('\n');
+    for entry in new.iter_mut().filter(|_| is_tall) {
+        match old.iter().find(|earlier| earlier.is_str() && earlier.as_str() == entry.as_str()) {
+            Some(earlier) => entry.clone_from(earlier),
+            None => entry.decor_mut().set_prefix("\n  "),
+        }
+    }
+    new.set_trailing(old.trailing().clone());
+    new.set_trailing_comma(old.trailing_comma());
+}
+
+fn editable(value: &Value) -> toml_edit::Value {
+    match value {
+        Value::String(text) => text.into(),
+        Value::Integer(number) => (*number).into(),
+        Value::Float(number) => (*number).into(),
+        Value::Boolean(flag) => (*flag).into(),
+        Value::Datetime(time) => (*time).into(),
+        Value::Array(entries) => entries.iter().map(editable).collect(),
+        Value::Table(table) => table.iter().map(|(key, value)| (key, editable(value))).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FILE: &str = r#"# header
+title = "Old"  # shown
+directives = [
+  # binding
+  "--hint=nomultithread",
+]
+gpu.model = "A30"
+
+# bounds
+[resources]
+time = "04:00:00"
+gpus = { min = 2, max = 4 }  # a node has 4
+"#;
+
+    fn api_values(text: &str) -> Table {
+        Table::try_from(toml::from_str::<Profile>(text).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn what_was_read_is_written_back_unchanged() {
+        assert_eq!(with_api_values(FILE, &api_values(FILE)), FILE);
+    }
+
+    #[test]
+    fn changes_keep_comments_and_mean_what_was_asked() {
+        let wanted = api_values(
+            r#"title = "New"
+            queue = "gpu"
+            directives = ["--hint=nomultithread", "--nice"]
+            gpu = { model = "A30", type = "a30" }
+            resources = { time = "4h", gpus = { default = 2, min = 1, max = 4 } }
+            options.account.choices = ["a"]
+            cuda.env.A = "b""#,
+        );
+        let text = with_api_values(FILE, &wanted);
+        assert_eq!(api_values(&text), wanted, "{text}");
+        assert!(text.starts_with("# header\ntitle = \"New\"  # shown\n"), "{text}");
+        for kept in ["# binding\n", "# bounds\n[resources]\ntime = \"04:00:00\"", "# a node has 4"]
+        {
+            assert!(text.contains(kept), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_new_table_can_go_inside_an_inline_one() {
+        let wanted = api_values("title = 't'\ncuda = { root = '/c', env = { A = 'b' } }");
+        let text = with_api_values("title = 't'\ncuda = { root = '/c' }", &wanted);
+        assert_eq!(api_values(&text), wanted, "{text}");
+    }
+}

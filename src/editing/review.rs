@@ -1,0 +1,82 @@
+//! The checks before saving.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Editor;
+use crate::job::Job;
+use crate::profile::{Options, Profile, Quantity};
+use crate::toml_file::{self, Mistake};
+
+const CLUSTER_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Default, Deserialize, Serialize, ToSchema)]
+pub struct Review {
+    /// With any of these, the profile cannot be saved.
+    pub mistakes: Vec<Mistake>,
+    /// Reasons why its jobs would not work. `force` saves it anyway.
+    pub objections: Vec<Mistake>,
+    /// Why the cluster was not heard, if it was not.
+    pub unchecked: Option<String>,
+    /// The job that the default choices make.
+    pub preview: Option<String>,
+}
+
+impl Editor {
+    pub(super) fn parse(&self, name: &str, text: &str) -> Result<Profile, Vec<Mistake>> {
+        let text = toml_file::decode(text.as_bytes()).map_err(|mistake| vec![mistake])?;
+        let profile = self.catalog.parse(name, &text).map_err(|bad| bad.mistakes)?;
+        let shelf = self.catalog.shelf();
+        let mut others = shelf.profiles.iter().filter(|(other, _)| *other != name);
+        match others.find(|(_, other)| other.default && profile.default) {
+            Some((other, _)) => {
+                let why = format!("{other} is the default; unmark it first");
+                Err(vec![Mistake::new("default", why).placed(&text)])
+            }
+            None => Ok(profile),
+        }
+    }
+
+    /// The checks that do not ask the cluster, which are quick enough for each keystroke.
+    pub fn review(&self, name: &str, text: &str) -> Review {
+        let reviewed = self.parse(name, text).and_then(|profile| {
+            let preview = self.preview(&profile).map_err(|mistake| vec![mistake.placed(text)])?;
+            let objections = profile.toolkit_mistakes().map(|found| found.placed(text)).collect();
+            Ok(Review { objections, preview: Some(preview), ..Review::default() })
+        });
+        reviewed.unwrap_or_else(|mistakes| Review { mistakes, ..Review::default() })
+    }
+
+    fn preview(&self, profile: &Profile) -> Result<String, Mistake> {
+        let job = Job::example(profile, &Options::new())?;
+        self.clusters.of(profile)?.preview(job).map_err(|why| Mistake::new("", why))
+    }
+
+    /// All the checks. A cluster that is down holds up no edit.
+    pub async fn rehearse(&self, name: &str, text: &str) -> Review {
+        let mut review = self.review(name, text);
+        if let Ok(profile) = self.parse(name, text) {
+            match self.ask_cluster(&profile).await {
+                Ok(found) => review.objections.extend(found.into_iter().map(|m| m.placed(text))),
+                Err(why) => review.unchecked = Some(format!("Not checked with the cluster: {why}")),
+            }
+        }
+        review
+    }
+
+    /// Asks about the most GPUs and the longest time that a user could choose.
+    async fn ask_cluster(&self, profile: &Profile) -> anyhow::Result<Vec<Mistake>> {
+        // During maintenance, the cluster may well lack the queue or the card.
+        anyhow::ensure!(profile.disabled.is_none(), "the profile is disabled");
+        let largest = Options::from([
+            ("gpus".into(), profile.resources.gpus.largest().value()),
+            ("time".into(), profile.resources.time.largest().value()),
+        ]);
+        let asking = self.clusters.of(profile)?.rehearse(Job::example(profile, &largest)?, false);
+        let answer = tokio::time::timeout(CLUSTER_PATIENCE, asking).await;
+        Ok(answer
+            .map_err(|_| anyhow::anyhow!("no answer in {} s", CLUSTER_PATIENCE.as_secs()))??)
+    }
+}
