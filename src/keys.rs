@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use aws_lc_rs::hmac;
@@ -38,6 +39,23 @@ fn read_or_create(
         }
     }
     fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// A token that someone has put in a file.
+pub fn read_token(path: &Path) -> anyhow::Result<String> {
+    let text =
+        fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
+}
+
+/// For sending secrets to `url`: through no proxy.
+pub fn http_client(url: &reqwest::Url, patience: Duration) -> reqwest::Result<reqwest::Client> {
+    let builder = reqwest::Client::builder().no_proxy().timeout(patience);
+    match url.scheme() {
+        // Otherwise reqwest fails on a machine without CA certificates.
+        "http" => builder.tls_certs_only([]).build(),
+        _ => builder.build(),
+    }
 }
 
 /// Signs clients' tokens.

@@ -11,14 +11,19 @@ use prometheus_client::registry::Registry;
 use super::Problem;
 use crate::editing::Editor;
 use crate::scheduler::Clusters;
+use crate::spawn::{LiveCount, Spawns};
 
 /// Metrics for Prometheus
 #[utoipa::path(tag = "health", security(()), responses((status = 200, description = "OpenMetrics text", body = str)))]
 #[get("/metrics")]
-pub async fn metrics(editor: web::Data<Editor>) -> Result<HttpResponse, Problem> {
+pub async fn metrics(
+    editor: web::Data<Editor>,
+    spawns: web::Data<Spawns>,
+) -> Result<HttpResponse, Problem> {
     let mut registry = Registry::with_prefix("gpuspawner");
     profiles(&mut registry, &editor);
     clusters(&mut registry, &editor.clusters);
+    live_spawns(&mut registry, spawns.live_counts().await?);
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry)
         .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", error))?;
@@ -45,4 +50,12 @@ fn clusters(registry: &mut Registry, clusters: &Clusters) {
         up.get_or_create(&[("cluster", cluster.name.clone())]).set(is_up.into());
     }
     registry.register("cluster_up", "Whether the scheduler answered the latest query", up);
+}
+
+fn live_spawns(registry: &mut Registry, counts: Vec<LiveCount>) {
+    let live = Family::<[(&str, String); 2], Gauge>::default();
+    for LiveCount { cluster, state, spawns } in counts {
+        live.get_or_create(&[("cluster", cluster), ("state", state)]).set(spawns);
+    }
+    registry.register("spawns", "Spawns that have not ended", live);
 }

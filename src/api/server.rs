@@ -18,6 +18,7 @@ use crate::keys::{self, LauncherKeys};
 use crate::scheduler::Clusters;
 use crate::spawn::{Context, Spawns};
 use crate::token::Tokens;
+use crate::web::console::Console;
 use crate::wire;
 
 const PROFILE_SCAN_INTERVAL: Duration = Duration::from_secs(1);
@@ -40,6 +41,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
         .transpose()?;
     let url =
         format!("{}://{}", if tls.is_some() { "https" } else { "http" }, main_socket.local_addr()?);
+    let console = web::Data::new(Console::new(&config)?);
     let clusters = Arc::new(Clusters::new(&config.clusters));
     let editor = Editor::open(&config.state_dir, config.catalog(&clusters)?, clusters)?;
     keep_scanning(editor.clone());
@@ -52,7 +54,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
         HttpServer::new(move || {
             let headers = DefaultHeaders::new().add(("X-Content-Type-Options", "nosniff"));
             let app = App::new().app_data(spawns.clone()).app_data(tokens.clone());
-            let app = app.app_data(editor.clone());
+            let app = app.app_data(editor.clone()).configure(|app| Console::mount(&console, app));
             super::with_routes(app).0.wrap(headers)
         })
     };

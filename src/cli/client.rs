@@ -8,6 +8,7 @@ use reqwest::{Method, RequestBuilder, Response, Url};
 use serde::de::DeserializeOwned;
 
 use crate::api::{List, Problem};
+use crate::keys;
 
 #[derive(clap::Args)]
 pub struct Connection {
@@ -46,15 +47,8 @@ pub struct Client {
 impl Connection {
     pub fn open(self) -> anyhow::Result<Client> {
         let file = self.token_file.context("give --token-file, or set GPUSPAWNER_TOKEN_FILE")?;
-        let token = std::fs::read_to_string(&file)
-            .with_context(|| format!("cannot read {}", file.display()))?;
-        let mut http = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(60));
-        if self.url.scheme() == "http" {
-            // Otherwise reqwest fails on a machine without CA certificates.
-            http = http.tls_certs_only([]);
-        }
-        let token = token.trim_start_matches('\u{feff}').trim().to_owned();
-        Ok(Client { http: http.build()?, url: self.url, token })
+        let http = keys::http_client(&self.url, Duration::from_secs(60))?;
+        Ok(Client { http, url: self.url, token: keys::read_token(&file)? })
     }
 }
 

@@ -12,7 +12,9 @@ use super::lifecycle::Site;
 use super::logs::Logs;
 pub use super::reconciler::LinkRefusal;
 use super::reconciler::Reconciler;
-use super::{Event, Filter, Launch, Limits, Page, Refusal, Request, Spawn, Step, table, worker};
+use super::{
+    Event, Filter, Launch, Limits, LiveCount, Page, Refusal, Request, Spawn, Step, table, worker,
+};
 use crate::keys::LauncherKeys;
 use crate::profile::Catalog;
 use crate::scheduler::Clusters;
@@ -220,6 +222,10 @@ impl Spawns {
 
     pub async fn search(&self, text: String, filter: Filter) -> Result<Page, StoreError> {
         self.database.call(move |db| table::search(db, &text, &filter)).await
+    }
+
+    pub async fn live_counts(&self) -> Result<Vec<LiveCount>, StoreError> {
+        self.database.call(table::live_counts).await
     }
 
     pub async fn timeline(&self, id: String) -> Result<Vec<Step>, StoreError> {

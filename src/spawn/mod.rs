@@ -20,5 +20,5 @@ pub use handle::{Admitted, Context, Link, LinkRefusal, Spawns};
 pub use lifecycle::Event;
 pub use limits::Limits;
 pub use record::{Launch, Outcome, Spawn, State};
-pub use table::{Filter, Page, Step};
+pub use table::{Filter, LiveCount, Page, Step};
 pub use view::SpawnView;

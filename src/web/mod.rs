@@ -1,3 +1,4 @@
 //! What people see in a browser.
 
+pub mod console;
 pub mod form;

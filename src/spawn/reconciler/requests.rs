@@ -41,7 +41,7 @@ impl Reconciler {
         let all = self.entries.values().map(|entry| &entry.tracked.spawn);
         let held = all.filter(|spawn| spawn.user() == plan.job.user && !spawn.released);
         let staying = held.filter(|spawn| live.is_none_or(|replaced| replaced.id != spawn.id));
-        limits.allow(&staying.collect::<Vec<_>>(), plan.job.gpus).map_err(Refusal::Limit)
+        limits.allow(&staying.collect::<Vec<_>>(), plan).map_err(Refusal::Limit)
     }
 
     fn live_for(&self, plan: &Plan) -> Option<&Spawn> {

@@ -1,0 +1,68 @@
+//! Everyone's spawns.
+
+use actix_web::http::StatusCode;
+use actix_web::web;
+use minijinja::context;
+use minijinja::value::Serde;
+
+use super::fields::Form;
+use super::page::{Failure, Reply};
+use super::session::{Admin, Posted};
+use crate::scheduler::Reason;
+use crate::spawn::{Event, Filter, Outcome, Spawn, Spawns};
+
+const PAGE: u32 = 50;
+const LOG_LINES: usize = 500;
+
+pub async fn list(admin: Admin, spawns: web::Data<Spawns>, query: web::Query<Form>) -> Reply {
+    let (text, all) = (query.get("q").trim(), !query.get("all").is_empty());
+    let cursor = query.get("cursor").parse().ok();
+    let filter = Filter { live_only: !all, cursor, limit: PAGE, ..Filter::default() };
+    let page = match text {
+        "" => spawns.list(filter).await,
+        _ => spawns.search(text.to_owned(), filter).await,
+    };
+    let page = page.map_err(|error| admin.place.unavailable(error))?;
+    let views: Vec<_> = page.spawns.iter().map(Spawn::view).collect();
+    Ok(admin
+        .page("spawns.html", context!(spawns => Serde(views), next => page.next, q => text, all)))
+}
+
+async fn find(admin: &Admin, spawns: &Spawns, id: &str) -> Result<Spawn, Failure> {
+    let found = spawns.get(id.to_owned()).await.map_err(|error| admin.place.unavailable(error))?;
+    found.ok_or_else(|| admin.place.failure(StatusCode::NOT_FOUND, "There is no such spawn."))
+}
+
+pub async fn show(admin: Admin, spawns: web::Data<Spawns>, id: web::Path<String>) -> Reply {
+    let spawn = find(&admin, &spawns, &id).await?;
+    let (timeline, log) = tokio::join!(
+        spawns.timeline(spawn.id.clone()),
+        spawns.logs.read(&spawn.id, Some(LOG_LINES))
+    );
+    let script = match spawns.context.clusters.get(&spawn.plan.cluster) {
+        Some(cluster) => cluster.preview(spawn.plan.job.clone()).unwrap_or_else(|why| why),
+        None => "Its cluster is no longer configured.".into(),
+    };
+    Ok(admin.page(
+        "spawn.html",
+        context! {
+            spawn => Serde(spawn.view()),
+            client => spawn.plan.client.as_str(),
+            can_stop => spawn.is_wanted(),
+            timeline => Serde(timeline.map_err(|error| admin.place.unavailable(error))?),
+            log => log.map_err(|error| admin.place.unavailable(error))?,
+            script,
+        },
+    ))
+}
+
+pub async fn stop(
+    Posted { admin, .. }: Posted,
+    spawns: web::Data<Spawns>,
+    id: web::Path<String>,
+) -> Reply {
+    let spawn = find(&admin, &spawns, &id).await?;
+    let stop = Event::Stop(Outcome::new(Reason::Stopped, "Stopped by an admin."));
+    spawns.apply(spawn.id.clone(), stop).await.map_err(|error| admin.place.unavailable(error))?;
+    Ok(admin.place.redirect(&format!("/spawns/{}", spawn.id)))
+}
