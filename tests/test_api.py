@@ -85,7 +85,7 @@ def test_every_route_needs_a_good_token(service, folder):
     ]
     assert len(routes) >= 10
     for method, path in routes:
-        path = re.sub(r"{\w+}", "x", path)
+        path = re.sub(r"{\w+}", "1", path)
         assert_refused(service.http(method, path), "missing_token")
         for kind, token in tokens.items():
             response = service.api(method, path.removeprefix("/api/v1"), token=token)
