@@ -195,6 +195,7 @@ def test_the_starter_profiles_run_on_other_schedulers(folder, unstarted, backend
     (folder / "profiles/plain.toml").unlink()
     for starter in starters:
         unstarted.write_profile(starter.stem, starter.read_text())
+    assert doctor(unstarted).returncode == 0
     done = trial(unstarted.start())
     assert graded(done, "FAIL").keys() == {"node, hub"} and "node, port" in graded(done, "ok"), done
 

@@ -18,6 +18,9 @@ use crate::profile::{Options, Shelf, Span};
 use crate::scheduler::{Clusters, Kind, account};
 use report::{Finding, Report};
 
+/// How Grid Engine and Slurm refuse an account that may not submit, as the service's often is.
+const NOT_A_SUBMITTER: [&str; 3] = ["minimum user id", "minimum group id", "Invalid account"];
+
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -91,17 +94,23 @@ async fn check_profiles(
         let subject = format!("profile {name}");
         report.add(match rehearsal.await {
             Ok(mistakes) if mistakes.is_empty() => Finding::ok(&subject, "passes its dry run"),
-            Ok(mistakes) => Finding::failure(
-                &subject,
-                mistakes.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "),
-                format!(
-                    "Edit {name}.toml; `gpuspawner profile render {name}` shows its job. \
-                     Where only users may submit, give --user."
+            Ok(mistakes) => match &mistakes[..] {
+                [only] if user.is_none() && blames_account(&only.message) => {
+                    Finding::warning(&subject, only, "Give --user, for a dry run as that user.")
+                }
+                _ => Finding::failure(
+                    &subject,
+                    mistakes.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "),
+                    format!("Edit {name}.toml; `gpuspawner profile render {name}` shows its job."),
                 ),
-            ),
+            },
             Err(error) => Finding::failure(&subject, error, "Mend the cluster's failures first."),
         });
     }
+}
+
+fn blames_account(refusal: &str) -> bool {
+    NOT_A_SUBMITTER.iter().any(|words| refusal.contains(words))
 }
 
 async fn check_service(config: &Config, is_needed: bool, report: &mut Report) {
