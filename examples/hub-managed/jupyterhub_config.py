@@ -12,7 +12,7 @@ load_subconfig(str(CONFIG.with_name("jupyterhub_config.py")))  # noqa: F821
 
 c.JupyterHub.services.append(
     {
-        "name": "gpuspawner",
+        "name": "gpuspawner-serve",  # the admin console signs in as "gpuspawner"
         "command": [f"{sysconfig.get_path('scripts')}/gpuspawner", "serve", f"--config={CONFIG}"],
         "user": "gpuspawner",  # leave this out where the hub is not root
         "cwd": "/",

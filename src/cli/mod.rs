@@ -56,7 +56,7 @@ enum Command {
     },
     /// Create, list and revoke tokens
     Token(token::Arguments),
-    /// Check, preview and read profiles
+    /// Check, preview, read and edit profiles
     #[command(subcommand)]
     Profile(profile::Command),
     /// List, read and stop spawns
@@ -98,7 +98,7 @@ pub fn main() -> ExitCode {
     });
     ExitCode::from(result.unwrap_or_else(|error| {
         eprintln!("error: {}", crate::text::printable(&format!("{error:#}")));
-        1
+        client::exit_code(&error)
     }))
 }
 
