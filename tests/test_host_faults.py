@@ -1,0 +1,112 @@
+"""The service's own machine misbehaves: its disk, its clock and its user directory."""
+
+import os
+import pwd
+import shutil
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+
+import pytest
+
+from harness import WITH_CLUSTERS, is_alive, run, wait_for
+from harness.service import inside
+
+pytestmark = pytest.mark.skipif(not WITH_CLUSTERS, reason="needs scripts/test --clusters")
+
+
+def library(pattern):
+    return str(next(Path("/usr/lib").glob(f"*/{pattern}")))
+
+
+def replace(file, text):
+    """At once, and with a new time, since the preloaded libraries reread the file by that."""
+    draft, later = file.with_suffix(".draft"), file.stat().st_mtime + 1 if file.exists() else 1
+    draft.write_text(text)
+    os.utime(draft, (later, later))
+    draft.rename(file)
+
+
+@pytest.fixture
+def small_disk(folder):
+    disk = folder / "disk"
+    disk.mkdir()
+    run("mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk)
+    yield disk
+    run("umount", "--lazy", disk)
+
+
+def fill(disk):
+    with suppress(OSError), (disk / "filler").open("ab", buffering=0) as file:
+        while file.write(bytes(4096)):
+            pass
+
+
+def test_a_full_home_is_named(small_disk, service):
+    fill(small_disk)
+    service.add_profile("stored", f'storage = "{small_disk}"')
+    message = service.outcome(service.spawn(profile="stored"))["message"]
+    assert str(small_disk) in message and "No space left" in message
+
+
+def test_a_full_disk_refuses_changes_and_loses_nothing(small_disk, unstarted):
+    shutil.move(unstarted.folder / "state", small_disk)
+    (unstarted.folder / "state").symlink_to(small_disk / "state")
+    service = unstarted.start()
+    kept, dying = service.ready(server="kept"), service.ready(server="dying")
+
+    def refusal():
+        # Emptying the write-ahead log frees some room.
+        fill(small_disk)
+        response = service.request(server=str(time.time()), command=["true"])
+        return response.status_code == 503 and response.json()
+
+    assert wait_for(refusal)["code"] == "store_unavailable"
+    service.backend.cancel(dying)
+    wait_for(lambda: not is_alive(dying["job"]["id"]))
+    assert service.read(kept) == kept and inside(kept)
+
+    (small_disk / "filler").unlink()
+    assert service.outcome(dying)["message"]
+    assert service.read(kept) == kept and service.ready(server="after")
+
+
+def test_a_jump_of_the_clock_ends_nothing(unstarted, folder):
+    offset = folder / "offset"
+    replace(offset, "+0")
+    service = unstarted.start(
+        LD_PRELOAD=library("faketime/libfaketimeMT.so.1"),
+        FAKETIME_TIMESTAMP_FILE=str(offset),
+        FAKETIME_NO_CACHE="1",
+        FAKETIME_DONT_FAKE_MONOTONIC="1",
+    )
+    ready, slow = service.ready(), service.spawn(server="slow", command=["sleep", "600"])
+    service.reaches(slow, "starting")
+
+    def days_ahead():
+        date = parsedate_to_datetime(service.http("GET", "/healthz").headers["Date"])
+        return round((date.timestamp() - time.time()) / 86400)
+
+    for days in (30, -30):
+        replace(offset, f"{days:+}d")
+        wait_for(lambda days=days: days_ahead() == days)
+        assert service.end(service.ready(server=str(days)))["outcome"]["reason"] == "stopped"
+        assert (service.read(ready), service.read(slow)["state"]) == (ready, "starting")
+
+
+def test_a_user_directory_that_is_down_is_worth_a_retry(unstarted, folder):
+    passwd, everyone = folder / "passwd", Path("/etc/passwd").read_text()
+    replace(passwd, everyone)
+    service = unstarted.start(
+        LD_PRELOAD=library("libnss_wrapper.so"),
+        NSS_WRAPPER_PASSWD=str(passwd),
+        NSS_WRAPPER_GROUP="/etc/group",
+    )
+    spawn = service.ready()
+    # As sssd answers while LDAP is away: only the local accounts are left.
+    replace(passwd, ":".join(map(str, pwd.getpwuid(0))) + "\n")
+    refused = service.request(server="second")
+    assert (refused.status_code, refused.json()["code"]) == (503, "directory_unavailable")
+    replace(passwd, everyone)
+    assert service.ready(server="second") and service.read(spawn) == spawn
