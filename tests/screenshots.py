@@ -12,6 +12,7 @@ from test_browser import log_in
 from test_console import press, sign_in_through_hub, start_with_console
 
 IMAGES = REPOSITORY / "docs/images"
+SITE_LAUNCHER = "/opt/jupyter/bin/gpuspawner"
 LOOKS = {"light": ("light", 1180), "dark": ("dark", 1180), "narrow": ("light", 390)}
 
 
@@ -51,6 +52,16 @@ def test_take_screenshots(hub, unstarted, page):
     )
     page.goto(console)
     capture(page, "console-profiles", 460)
+    page.goto(f"{console}/spawns/{spawn['id']}")
+    capture(page, "console-spawn", 484, "dark")
+
+    # So that the job preview shows the path that a site would have.
+    service.stop()
+    service.config.write_text(service.config.read_text() + f'launcher = "{SITE_LAUNCHER}"\n')
+    service.start()
+    page.goto(console)
+    page.get_by_role("link", name="Sign in with JupyterHub").click()
+    page.get_by_role("heading", name="Profiles").wait_for()
 
     page.goto(f"{console}/profiles/a30")
     page.get_by_label("Toolkit folder").fill("/usr/local/cuda")
@@ -73,8 +84,6 @@ def test_take_screenshots(hub, unstarted, page):
     }.items():
         page.goto(f"{console}/{path}")
         capture(page, name)
-    page.goto(f"{console}/spawns/{spawn['id']}")
-    capture(page, "console-spawn", 760, "dark")
 
     user = page.context.browser.new_page(viewport={"width": 900, "height": 480})
     log_in(user, hub)

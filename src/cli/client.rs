@@ -105,3 +105,22 @@ impl Client {
         Ok(items)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::editing::EditError;
+
+    #[test]
+    fn each_kind_of_failure_has_its_own_exit_code() {
+        let refusals = [
+            EditError::no_profile("a"),
+            EditError::Invalid(Vec::new()),
+            EditError::Changed("a".into()),
+            EditError::ReadOnly("why".into()),
+        ];
+        assert_eq!(refusals.map(|error| exit_code(&Problem::from(error).into())), [3, 4, 5, 6]);
+        assert_eq!(exit_code(&anyhow!(Unreachable("down".into())).context("while listing")), 7);
+        assert_eq!(exit_code(&anyhow!("anything else")), 1);
+    }
+}

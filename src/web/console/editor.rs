@@ -2,8 +2,8 @@
 
 use actix_web::http::StatusCode;
 use actix_web::{HttpRequest, HttpResponse, web};
-use minijinja::context;
 use minijinja::value::Serde;
+use minijinja::{Value, context};
 use toml::Table;
 
 use super::fields::{self, Form};
@@ -54,8 +54,9 @@ impl Draft {
         let file = self.text.parse::<Table>().ok().filter(|_| !self.as_toml);
         let status = self.refusal.as_ref().map_or(StatusCode::OK, status_of);
         let refusal = self.refusal.map(|error| match error.mistakes() {
-            [] => error.to_string(),
-            _ => "See what the checks found.".into(),
+            [] => Value::from(error.to_string()),
+            // The page lists them itself.
+            _ => Value::from(true),
         });
         let variables = context! {
             is_broken => !self.is_new && editor.catalog.shelf().broken.contains_key(&self.name),
