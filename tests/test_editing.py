@@ -103,6 +103,20 @@ def test_the_cluster_is_asked_before_saving(unstarted, backend):
     assert forced.status_code == 201 and why in forced.json()["warnings"][0]
 
 
+@pytest.mark.on("slurm")
+def test_a_cluster_that_refuses_the_services_account_holds_up_no_edit(unstarted, backend, folder):
+    (folder / "profiles").chmod(0o777)
+    (folder / "bin").mkdir()
+    for program in ("sinfo", "squeue", "scontrol"):
+        (folder / "bin" / program).symlink_to(backend.folder / "bin" / program)
+    refusal = "allocation failure: Invalid account or account/partition combination specified"
+    (folder / "bin/sbatch").write_text(f"#!/bin/sh\ncat >/dev/null; echo {refusal} >&2; exit 1\n")
+    (folder / "bin/sbatch").chmod(0o755)
+    unstarted.configure(cluster={"bin_dir": str(folder / "bin")})
+    saved = Profiles(unstarted.start()).call("PUT", "a30", toml=A30)
+    assert saved.status_code == 201 and "No dry run" in saved.json()["warnings"][0], saved.text
+
+
 def test_any_revision_can_be_restored_and_a_broken_file_outlasts_a_restart(profiles):
     service, title = profiles.service, lambda: profiles.call("GET", "plain").json()["title"]
     profiles.call("PUT", "plain", "*", json={"title": "Second"})

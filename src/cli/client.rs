@@ -25,7 +25,6 @@ pub struct Connection {
 struct Unreachable(String);
 
 /// What a script can tell from a failure. 2 is for a command line that is wrong.
-#[allow(dead_code, reason = "`main` is about to use it")]
 pub fn exit_code(error: &anyhow::Error) -> u8 {
     match error.downcast_ref::<Problem>().map(|problem| problem.status) {
         Some(404) => 3,

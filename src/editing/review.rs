@@ -12,6 +12,12 @@ use crate::toml_file::{self, Mistake};
 
 const CLUSTER_PATIENCE: Duration = Duration::from_secs(10);
 
+/// Whether Grid Engine or Slurm refused an account that may not submit, as the service's often is.
+pub fn blames_account(refusal: &str) -> bool {
+    let signs = ["minimum user id", "minimum group id", "Invalid account"];
+    signs.iter().any(|words| refusal.contains(words))
+}
+
 #[derive(Debug, Default, Deserialize, Serialize, ToSchema)]
 pub struct Review {
     /// With any of these, the profile cannot be saved.
@@ -59,7 +65,13 @@ impl Editor {
         let mut review = self.review(name, text);
         if let Ok(profile) = self.parse(name, text) {
             match self.ask_cluster(&profile).await {
-                Ok(found) => review.objections.extend(found.into_iter().map(|m| m.placed(text))),
+                Ok(mut found) => {
+                    let refusal = found.extract_if(.., |one| blames_account(&one.message)).next();
+                    review.unchecked = refusal.map(|why| {
+                        format!("No dry run could be made under the service's account: {why}")
+                    });
+                    review.objections.extend(found.into_iter().map(|one| one.placed(text)));
+                }
                 Err(why) => review.unchecked = Some(format!("Not checked with the cluster: {why}")),
             }
         }
