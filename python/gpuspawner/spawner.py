@@ -6,7 +6,10 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from ipaddress import ip_address
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlparse
 
 import traitlets
 from jupyterhub.spawner import Spawner
@@ -31,6 +34,19 @@ LOG_LINES = 20
 END_SECONDS = 8
 # A deleted account looks just like a user directory that is down.
 DIRECTORY_SECONDS = 300
+CERTIFICATE_VARIABLES = {
+    "keyfile": "JUPYTERHUB_SSL_KEYFILE",
+    "certfile": "JUPYTERHUB_SSL_CERTFILE",
+    "cafile": "JUPYTERHUB_SSL_CLIENT_CA",
+}
+
+
+def alt_name(url: str) -> str:
+    host = urlparse(url).hostname or ""
+    try:
+        return f"IP:{ip_address(host)}"
+    except ValueError:
+        return f"DNS:{host}"
 
 
 class GPUSpawner(Spawner):
@@ -58,6 +74,7 @@ class GPUSpawner(Spawner):
         self._held: Held | None = None
         self._obstacle = ""
         self._news = asyncio.Event()
+        self._files: dict[str, str] = {}
 
     @default("url")
     def _url_from_environment(self) -> str:
@@ -157,12 +174,27 @@ class GPUSpawner(Spawner):
             raise SpawnFailure(503, f"The GPUs cannot be listed just now ({error}).") from None
         return str(reply["html"])
 
+    async def create_certs(self) -> dict[str, str]:
+        """For `internal_ssl`. The launcher writes the files on the node."""
+        names = self.ssl_alt_names
+        # A tunnel's endpoint is on the service's host.
+        own = list(await maybe_future(names(self) if callable(names) else names))
+        self.ssl_alt_names = [*own, alt_name(self.url)]
+        try:
+            paths: dict[str, str] = await super().create_certs()
+        finally:
+            self.ssl_alt_names = names
+        # Read at once: the same user's next server overwrites them.
+        self._files = {
+            f"GPUSPAWNER_FILE_{variable}": Path(paths[key]).read_text()
+            for key, variable in CERTIFICATE_VARIABLES.items()
+        }
+        return paths
+
     async def start(self) -> str:
-        if self.internal_ssl:
-            raise SpawnFailure(500, "gpuspawner does not support JupyterHub's internal_ssl.")
         request = await self._request(self.user_options) | {
             "command": [*self.cmd, *self.get_args()] if self.cmd else [],
-            "env": {name: str(value) for name, value in self.get_env().items()},
+            "env": {name: str(value) for name, value in self.get_env().items()} | self._files,
             # The hub starts only a server that it believes is not running.
             "takeover": True,
         }

@@ -114,7 +114,15 @@ fn start_spawns(config: &Config, editor: &Editor, launcher_url: String) -> anyho
     let (abandon_after, limits) = (config.abandon_after.duration(), config.limits);
     Spawns::start(
         &config.state_dir,
-        Context { catalog, clusters, launcher_keys, launcher_url, abandon_after, limits },
+        Context {
+            catalog,
+            clusters,
+            launcher_keys,
+            launcher_url,
+            tunnel_ip: config.listen.0.ip(),
+            abandon_after,
+            limits,
+        },
     )
 }
 

@@ -1,5 +1,6 @@
 //! One start of the set-up and the command.
 
+use std::collections::BTreeMap;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
@@ -12,7 +13,8 @@ use tokio::task::JoinHandle;
 
 use super::output::{LastWords, Output};
 use super::place::Place;
-use super::port::{self, Listener, Port};
+use super::port::Port;
+use super::probe::{Listener, Probe};
 use crate::processes::own_binary;
 use crate::wire::Run;
 
@@ -23,12 +25,18 @@ pub struct Child {
     output: JoinHandle<LastWords>,
 }
 
+/// With `internal_ssl`, Jupyter wants a certificate from every caller; its own is the one at hand.
+fn own_identity(env: &BTreeMap<String, String>) -> Vec<u8> {
+    let files = ["JUPYTERHUB_SSL_KEYFILE", "JUPYTERHUB_SSL_CERTFILE"].map(|name| env.get(name));
+    files.into_iter().flatten().flat_map(std::fs::read).flatten().collect()
+}
+
 impl Child {
     pub fn start(run: &Run, place: &Place, output: &Output) -> Result<Self, String> {
         let home = place.usable(&run.home)?;
         let port = Port::choose(run.listen, run.ports)?;
         Self::spawn(run, place, &home, output, port)
-            .map_err(|error| format!("Cannot start bash: {error}."))
+            .map_err(|error| format!("The set-up could not be started: {error}."))
     }
 
     fn spawn(
@@ -38,9 +46,10 @@ impl Child {
         output: &Output,
         port: Port,
     ) -> anyhow::Result<Self> {
-        let mut url = reqwest::Url::parse(&format!("http://{}", port.address))?;
+        let scheme = if run.https { "https" } else { "http" };
+        let mut url = reqwest::Url::parse(&format!("{scheme}://{}", port.address))?;
         url.set_path(run.env.get("JUPYTERHUB_SERVICE_PREFIX").map_or("/", String::as_str));
-        let mut env = run.env.clone();
+        let mut env = place.write_files(&run.env)?;
         env.insert("JUPYTERHUB_SERVICE_URL".into(), url.to_string());
 
         let ((stdin, feeder), (collector, stdout)) = (std::io::pipe()?, std::io::pipe()?);
@@ -59,15 +68,17 @@ impl Child {
             env.iter().map(|(name, value)| format!("{name}={value}\0")).collect();
         let mut feeder = pipe::Sender::from_owned_fd(feeder.into())?;
         tokio::spawn(async move { feeder.write_all(variables.as_bytes()).await });
+        let identity = run.https.then(|| own_identity(&env));
         let is_secret = |name: &str| {
             ["TOKEN", "SECRET", "PASSWORD", "KEY"].iter().any(|word| name.contains(word))
         };
-        let secrets = env.into_iter().filter(|(name, value)| is_secret(name) && value.len() >= 8);
+        let secrets =
+            run.env.clone().into_iter().filter(|(name, value)| is_secret(name) && value.len() >= 8);
         let collector = pipe::Receiver::from_owned_fd(collector.into())?;
-        let probe_path = format!("{}/api", url.path().trim_end_matches('/'));
+        let probe = Probe::new(port.address, url.path(), identity)?;
         Ok(Self {
             pid,
-            answered: tokio::spawn(port::answered(port.address, probe_path)),
+            answered: tokio::spawn(probe.answered()),
             output: tokio::spawn(
                 output.clone().collect(collector, secrets.map(|(_, value)| value).collect()),
             ),

@@ -1,17 +1,20 @@
-//! The one outbound connection to the service, made again whenever it breaks.
+//! The outbound connection to the service, made again whenever it breaks.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use futures_util::future::OptionFuture;
 use futures_util::{SinkExt, StreamExt};
-use reqwest::{Certificate, Client, StatusCode};
+use reqwest::header::{CONNECTION, UPGRADE};
+use reqwest::{Certificate, Client, RequestBuilder, StatusCode};
 use reqwest_websocket::{Message, Upgrade, WebSocket};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::output::Output;
-use crate::wire::{self, Hello, Order, Report, Status, Ticket};
+use super::tunnel::Tunnel;
+use crate::wire::{self, Hello, Order, Report, Run, Status, Ticket};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 const OUTPUT_INTERVAL: Duration = Duration::from_millis(200);
@@ -44,25 +47,27 @@ impl Link {
         mut status: watch::Receiver<Status>,
         output: Output,
     ) {
-        let (mut pause, mut complaint) = (Duration::ZERO, String::new());
+        let (mut pause, mut complaint, mut tunnel) = (Duration::ZERO, String::new(), None);
         loop {
-            let error =
-                match timeout(SILENCE, self.connect()).await.unwrap_or_else(|e| Err(e.into())) {
-                    Ok(Some(socket)) => {
-                        let _ = std::fs::remove_file(&self.fallback_log);
-                        pause = Duration::ZERO;
-                        match converse(socket, &orders, &mut status, &output).await {
-                            Ok(()) => return,
-                            Err(error) => error,
-                        }
+            let error = match timeout(SILENCE, self.connect())
+                .await
+                .unwrap_or_else(|e| Err(e.into()))
+            {
+                Ok(Some(socket)) => {
+                    let _ = std::fs::remove_file(&self.fallback_log);
+                    pause = Duration::ZERO;
+                    match self.converse(socket, &orders, &mut status, &output, &mut tunnel).await {
+                        Ok(()) => return,
+                        Err(error) => error,
                     }
-                    Ok(None) => {
-                        let _ = std::fs::remove_file(&self.fallback_log);
-                        let _ = orders.send(Order::Stop).await;
-                        return;
-                    }
-                    Err(error) => error,
-                };
+                }
+                Ok(None) => {
+                    let _ = std::fs::remove_file(&self.fallback_log);
+                    let _ = orders.send(Order::Stop).await;
+                    return;
+                }
+                Err(error) => error,
+            };
             let now =
                 format!("gpuspawner: no connection to {}: {}", self.ticket.url, error.root_cause());
             if now != complaint {
@@ -75,19 +80,68 @@ impl Link {
         }
     }
 
+    fn request(&self, tunnel: bool) -> RequestBuilder {
+        let request = self.client.get(format!("{}{}", self.ticket.url, wire::LINK_PATH));
+        request.query(&Hello { tunnel, ..self.hello.clone() }).bearer_auth(&self.ticket.credential)
+    }
+
     /// `None` if the spawn is over.
     async fn connect(&self) -> anyhow::Result<Option<WebSocket>> {
-        let request = self.client.get(format!("{}{}", self.ticket.url, wire::LINK_PATH));
-        let response = request
-            .query(&self.hello)
-            .bearer_auth(&self.ticket.credential)
-            .upgrade()
-            .send()
-            .await?;
+        let response = self.request(false).upgrade().send().await?;
         match response.status() {
             StatusCode::SWITCHING_PROTOCOLS => Ok(Some(response.into_websocket().await?)),
             StatusCode::GONE => Ok(None),
             status => bail!("{status}: {}", response.into_inner().text().await?),
+        }
+    }
+
+    /// Apart from the WebSocket, so that a large download delays no order.
+    async fn keep_carrying(&self, tunnel: &mut Tunnel) {
+        loop {
+            let _: anyhow::Result<()> = async {
+                // actix-web hands over the raw connection for no other kind of upgrade.
+                let request =
+                    self.request(true).header(CONNECTION, "upgrade").header(UPGRADE, "websocket");
+                let response = timeout(SILENCE, request.send()).await??.error_for_status()?;
+                tunnel.carry(response.upgrade().await?).await
+            }
+            .await;
+            sleep(Duration::from_millis(500)).await;
+        }
+    }
+
+    async fn converse(
+        &self,
+        mut socket: WebSocket,
+        orders: &mpsc::Sender<Order>,
+        status: &mut watch::Receiver<Status>,
+        output: &Output,
+        tunnel: &mut Option<Tunnel>,
+    ) -> anyhow::Result<()> {
+        // Every connection is told the run again. The tunnel goes when the connection does, since
+        // only that has a heartbeat.
+        let (runs, mut run) = mpsc::channel::<Box<Run>>(8);
+        let watched = status.clone();
+        let starting = async {
+            let mut next = run.recv().await;
+            while let Some(mut run_now) = next {
+                if run_now.tunnel && tunnel.is_none() {
+                    *tunnel = Some(Tunnel::open(watched.clone()).await?);
+                }
+                tunnel.iter().for_each(|tunnel| tunnel.redirect(&mut run_now.env));
+                let _ = orders.send(Order::Run(run_now)).await;
+                let carrying =
+                    OptionFuture::from(tunnel.as_mut().map(|tunnel| self.keep_carrying(tunnel)));
+                next = tokio::select! {
+                    Some(()) = carrying => None,
+                    next = run.recv() => next,
+                };
+            }
+            Ok(())
+        };
+        tokio::select! {
+            result = exchange(&mut socket, orders, &runs, status, output) => result,
+            result = starting => result,
         }
     }
 }
@@ -104,9 +158,10 @@ async fn send_output(socket: &mut WebSocket, output: &Output) -> anyhow::Result<
     }
 }
 
-async fn converse(
-    mut socket: WebSocket,
+async fn exchange(
+    socket: &mut WebSocket,
     orders: &mpsc::Sender<Order>,
+    runs: &mpsc::Sender<Box<Run>>,
     status: &mut watch::Receiver<Status>,
     output: &Output,
 ) -> anyhow::Result<()> {
@@ -116,13 +171,13 @@ async fn converse(
         tokio::select! {
             Ok(()) = status.changed() => {
                 // Output first, so that the log is whole by the time the end is known.
-                send_output(&mut socket, output).await?;
+                send_output(socket, output).await?;
                 let status = status.borrow_and_update().clone();
                 ended = matches!(status, Status::Ended(_));
-                send(&mut socket, Report::Status(status)).await?;
+                send(socket, Report::Status(status)).await?;
             }
             () = async { sleep_until(next_output).await; output.arrived().await } => {
-                send_output(&mut socket, output).await?;
+                send_output(socket, output).await?;
                 next_output = Instant::now() + OUTPUT_INTERVAL;
             }
             () = sleep_until(heard_at + SILENCE) => bail!("the service has gone silent"),
@@ -131,6 +186,7 @@ async fn converse(
                 match message.context("the service hung up")?? {
                     Message::Text(text) => match serde_json::from_str(&text) {
                         Ok(Order::Goodbye) if ended => return Ok(()),
+                        Ok(Order::Run(run)) => drop(runs.send(run).await),
                         Ok(order) => drop(orders.send(order).await),
                         // A newer service may have more to say than this launcher knows.
                         Err(_) => {}

@@ -7,8 +7,10 @@ mod link;
 mod output;
 mod place;
 mod port;
+mod probe;
 mod python;
 mod supervisor;
+mod tunnel;
 
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
@@ -37,7 +39,7 @@ pub async fn run(spawn: String, job: String) -> anyhow::Result<u8> {
     let output = Output::default();
     let (status, statuses) = watch::channel(Status::Starting);
     let (order, orders) = mpsc::channel(8);
-    let hello = Hello { protocol: wire::PROTOCOL, spawn, instance, job };
+    let hello = Hello { protocol: wire::PROTOCOL, spawn, instance, job, tunnel: false };
     let link = Link::new(ticket, hello, fallback_log.clone())?;
     let supervisor = Supervisor::new(place, output.clone(), status.clone(), orders)?;
     let link = tokio::spawn(link.keep_up(order, statuses, output.clone()));

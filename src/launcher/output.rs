@@ -22,6 +22,8 @@ pub struct Output {
 pub struct LastWords {
     pub failure: Option<String>,
     pub line: String,
+    /// jupyterhub-singleuser exits if its hub has not answered five tries.
+    pub missed_hub: bool,
 }
 
 impl Output {
@@ -51,6 +53,7 @@ impl Output {
             let line = String::from_utf8_lossy(&bytes).into_owned();
             let line = secrets.iter().fold(line, |line, secret| line.replace(secret, "[secret]"));
             self.push(&line);
+            last.missed_hub |= line.contains("Failed to connect to my Hub") && line.contains("5/5");
             match line.trim().strip_prefix(FAILURE_PREFIX) {
                 Some(failure) => last.failure = Some(failure.to_owned()),
                 None if !line.trim().is_empty() => last.line = line,

@@ -1,19 +1,27 @@
 //! Who the launcher is on its node, and where it may write.
 
+use std::collections::BTreeMap;
 use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 
 use nix::unistd::{Uid, User};
 
-use crate::wire::Home;
+use crate::wire::{FILE_PREFIX, Home};
 
 pub struct Place {
     pub home: PathBuf,
     /// What a login would set; not every scheduler does.
     pub login: Vec<(&'static str, std::ffi::OsString)>,
-    /// A folder that the child may make, and that goes when it ends.
+    /// A private folder that is made when needed, and goes when the child ends.
     pub scratch: PathBuf,
+}
+
+/// Fails if another user made the folder first.
+pub fn make_scratch(scratch: &Path) -> std::io::Result<()> {
+    let is_ours =
+        scratch.symlink_metadata().is_ok_and(|found| found.uid() == Uid::current().as_raw());
+    if is_ours { Ok(()) } else { std::fs::DirBuilder::new().mode(0o700).create(scratch) }
 }
 
 impl Place {
@@ -32,6 +40,30 @@ impl Place {
             ]);
         }
         Self { home, login, scratch: std::env::temp_dir().join(format!("gpuspawner-{instance}")) }
+    }
+
+    /// Turns the variables that stand for files into files, and returns the rest with their paths.
+    pub fn write_files(
+        &self,
+        env: &BTreeMap<String, String>,
+    ) -> std::io::Result<BTreeMap<String, String>> {
+        let (files, mut rest): (BTreeMap<_, _>, _) =
+            env.clone().into_iter().partition(|(name, _)| name.starts_with(FILE_PREFIX));
+        if !files.is_empty() {
+            make_scratch(&self.scratch)?;
+        }
+        for (name, content) in files {
+            let path = self.scratch.join(&name);
+            let mut options = std::fs::OpenOptions::new();
+            options
+                .write(true)
+                .create_new(true)
+                .mode(0o600)
+                .open(&path)?
+                .write_all(content.as_bytes())?;
+            rest.insert(name.replacen(FILE_PREFIX, "", 1), path.display().to_string());
+        }
+        Ok(rest)
     }
 
     /// Tries it out, since Jupyter fails obscurely in a home that is full or read-only.

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::Read;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -55,8 +54,7 @@ pub fn shielded(
 
 fn write_kernel(interpreter: &Path, scratch: &Path) -> std::io::Result<()> {
     let folder = scratch.join("kernels/python3");
-    // Not recursive: it must fail if someone else made the folder first.
-    fs::DirBuilder::new().mode(0o700).create(scratch)?;
+    super::place::make_scratch(scratch)?;
     fs::create_dir_all(&folder)?;
     let script = include_str!("kernel.sh");
     let specification = serde_json::json!({

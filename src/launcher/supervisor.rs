@@ -13,7 +13,7 @@ use super::child::Child;
 use super::family::{Exit, Family};
 use super::output::{LastWords, Output};
 use super::place::Place;
-use super::port::Listener;
+use super::probe::Listener;
 use crate::wire::{Cause, Order, Run, Status};
 
 const READY_WITHIN: Duration = Duration::from_secs(15 * 60);
@@ -212,7 +212,11 @@ impl Supervisor {
         if self.child.as_ref().is_some_and(|child| child.port.is_taken()) {
             return self.try_another_port().await;
         }
-        let LastWords { failure, line } = self.end_child().await;
+        let LastWords { failure, line, missed_hub } = self.end_child().await;
+        if let Some(run) = self.run.as_ref().filter(|_| missed_hub) {
+            self.status.send_replace(Status::HubUnreachable { run: run.number });
+            return Ok(());
+        }
         let message = failure.unwrap_or_else(|| {
             let start = format!("Jupyter exited with code {exit_code} before it was ready");
             if line.is_empty() { format!("{start}.") } else { format!("{start}: {line}") }

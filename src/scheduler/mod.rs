@@ -20,7 +20,7 @@ use utoipa::ToSchema;
 pub use capacity::{Availability, Cards, Node};
 pub use cluster::{Cluster, Clusters, Health};
 pub use errors::{SubmitError, Unavailable};
-pub use settings::{Kind, Settings};
+pub use settings::{Connect, Kind, Settings};
 
 use crate::job::Job;
 use crate::profile::Span;

@@ -39,6 +39,7 @@ impl Kind {
 pub enum Connect {
     #[default]
     Direct,
+    Tunnel,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -115,6 +116,11 @@ impl Settings {
         {
             require(key, name.as_deref().is_none_or(is_plain_name), "must be one plain name");
         }
+        require(
+            "node_address",
+            self.node_address.is_none() || self.connect == Connect::Direct,
+            "a tunnel needs no address for the node",
+        );
         let has_words = |text: &str| shlex::split(text).is_some_and(|words| !words.is_empty());
         require(
             "ssh",

@@ -9,6 +9,7 @@ use super::record::{Launch, Plan};
 use super::{Spawns, table};
 use crate::job::Job;
 use crate::profile::{BadOption, OptionValue, Profile, Shelf, check_variable_name, default_among};
+use crate::scheduler::Connect;
 use crate::scheduler::account::{self, AccountError};
 use crate::store::StoreError;
 use crate::text::one_line;
@@ -144,6 +145,11 @@ impl Spawns {
             cluster: cluster.name.clone(),
             job,
             note,
+            tunnel: cluster.settings.connect == Connect::Tunnel,
+            https: request
+                .env
+                .get("JUPYTERHUB_SERVICE_URL")
+                .is_some_and(|url| url.starts_with("https:")),
         };
         let user = request.user;
         let admitted = tokio::task::spawn_blocking(move || cluster.scheduler.admit(&user));

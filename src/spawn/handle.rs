@@ -2,6 +2,7 @@
 //! to the database, so they wait for no commit.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -12,6 +13,7 @@ use super::lifecycle::Site;
 use super::logs::Logs;
 pub use super::reconciler::LinkRefusal;
 use super::reconciler::Reconciler;
+use super::tunnels::Tunnels;
 use super::{
     Event, Filter, Launch, Limits, LiveCount, Page, Refusal, Request, Spawn, Step, table, worker,
 };
@@ -30,6 +32,8 @@ pub struct Context {
     pub clusters: Arc<Clusters>,
     pub launcher_keys: LauncherKeys,
     pub launcher_url: String,
+    /// Where tunnelled notebooks are offered: the address of the main listener.
+    pub tunnel_ip: IpAddr,
     pub abandon_after: Duration,
     pub limits: Limits,
 }
@@ -41,6 +45,14 @@ impl Context {
             credential: self.launcher_keys.credential(spawn),
             certificate: self.launcher_keys.certificate_pem.clone(),
         }
+    }
+
+    fn tunnel_host(&self) -> String {
+        let url = reqwest::Url::parse(&self.launcher_url)
+            .ok()
+            .filter(|_| self.tunnel_ip.is_unspecified());
+        let named = url.as_ref().and_then(|url| url.host_str());
+        named.map_or(self.tunnel_ip.to_string(), |host| host.trim_matches(['[', ']']).to_owned())
     }
 
     /// How often a waiting client must show itself.
@@ -60,6 +72,7 @@ type Call = Box<dyn FnOnce(&mut Reconciler, Instant) + Send>;
 pub struct Spawns {
     pub context: Arc<Context>,
     pub logs: Logs,
+    pub tunnels: Arc<Tunnels>,
     pub(super) database: Database,
     calls: mpsc::Sender<Call>,
     revisions: watch::Receiver<i64>,
@@ -84,13 +97,23 @@ impl Spawns {
         let site = Site {
             abandon_after: context.abandon_after,
             launcher_url: context.launcher_url.clone(),
+            tunnel_host: context.tunnel_host(),
         };
-        let reconciler = Reconciler::open(store::open(state_dir)?, site, Instant::now())?;
+        let db = store::open(state_dir)?;
+        let tunnels = Arc::new(Tunnels::new(context.tunnel_ip, table::tunnel_owners(&db)?));
+        let reconciler = Reconciler::open(db, site, Instant::now())?;
+        for changes in reconciler.watch_all() {
+            let spawn = changes.borrow().clone();
+            if let Some(port) = spawn.port.filter(|_| spawn.plan.tunnel) {
+                tokio::spawn(tunnels.clone().resume(changes, port));
+            }
+        }
         let (calls, inbox) = mpsc::channel();
         let spawns = Self {
             context: Arc::new(context),
             logs: Logs::open(state_dir)?,
             database: Database::open(state_dir)?,
+            tunnels,
             calls,
             revisions: reconciler.revisions(),
         };
@@ -113,7 +136,7 @@ impl Spawns {
             for task in reconciler.plan(Instant::now()) {
                 let own = self.clone();
                 runtime.spawn(async move {
-                    let done = worker::perform(task, &own.context).await;
+                    let done = worker::perform(task, &own).await;
                     own.send(move |reconciler, now| reconciler.finish(done, now));
                 });
             }

@@ -9,6 +9,7 @@ mod logs;
 mod reconciler;
 mod record;
 mod table;
+mod tunnels;
 mod view;
 mod worker;
 

@@ -66,6 +66,11 @@ pub struct Plan {
     pub job: Job,
     /// Something about this job that its user should know.
     pub note: Option<String>,
+    /// The endpoint is on the service's host, and leads through the launcher.
+    #[serde(default)]
+    pub tunnel: bool,
+    #[serde(default)]
+    pub https: bool,
 }
 
 /// What the launcher runs. It holds the hub's secrets, so it has no `Debug`.

@@ -1,8 +1,11 @@
 //! The SQL for spawns and their events.
 
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Statement, ToSql, params};
 
+use super::tunnels::Owner;
 use super::{Launch, Spawn, State};
 use crate::store::StoreError;
 
@@ -78,6 +81,17 @@ pub fn launch(db: &Connection, id: &str) -> Result<Option<Launch>> {
 
 pub fn has_had_job(db: &Connection, user: &str) -> Result<bool> {
     Ok(db.prepare_cached("SELECT 1 FROM spawns WHERE user = ?")?.exists([user])?)
+}
+
+/// Who last had each port that a tunnel has been offered on.
+pub fn tunnel_owners(db: &Connection) -> Result<HashMap<u16, Owner>> {
+    let mut query = db.prepare(
+        "SELECT record ->> 'port', client, user FROM spawns
+         WHERE instr(record, '\"tunnel\":true') AND record ->> '$.plan.tunnel' AND record ->> 'port' NOTNULL ORDER BY number",
+    )?;
+    let rows = query
+        .query_map([], |row| Ok((row.get(0)?, Owner { client: row.get(1)?, user: row.get(2)? })))?;
+    Ok(rows.collect::<rusqlite::Result<_>>()?)
 }
 
 pub fn unsettled(db: &Connection) -> Result<Vec<Spawn>> {

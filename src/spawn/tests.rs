@@ -30,6 +30,7 @@ struct Bench {
 fn site(abandon_after: u64) -> Site {
     Site {
         abandon_after: Duration::from_secs(abandon_after),
+        tunnel_host: String::new(),
         launcher_url: "https://hub:8643".into(),
     }
 }
@@ -49,6 +50,8 @@ fn plan(server: &str) -> Plan {
         cluster: "c".into(),
         job: Job::example(&profile, &Default::default()).unwrap(),
         note: None,
+        tunnel: false,
+        https: false,
     }
 }
 
@@ -109,6 +112,7 @@ impl Bench {
 
     fn link(&mut self, instance: &str, job: &str) -> Result<(), LinkRefusal> {
         let hello = Hello {
+            tunnel: false,
             protocol: 1,
             spawn: self.id.clone(),
             instance: instance.into(),

@@ -51,10 +51,11 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    fn new(host: String, port: u16) -> Self {
+    fn new(host: String, port: u16, https: bool) -> Self {
+        let scheme = if https { "https" } else { "http" };
         let url = match host.contains(':') {
-            true => format!("http://[{host}]:{port}"),
-            false => format!("http://{host}:{port}"),
+            true => format!("{scheme}://[{host}]:{port}"),
+            false => format!("{scheme}://{host}:{port}"),
         };
         Self { url, host, port }
     }
@@ -78,7 +79,7 @@ impl Spawn {
                 id: self.job_id.clone(),
                 node: self.node.clone(),
             },
-            endpoint: address.map(|(host, port)| Endpoint::new(host, port)),
+            endpoint: address.map(|(host, port)| Endpoint::new(host, port, self.plan.https)),
             created_at: self.created_at,
             started_at: self.started_at,
             ended_at: self.ended_at.filter(|_| self.state == State::Ended),

@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::reconciler::{Done, Task};
-use super::{Context, Event};
+use super::{Event, Spawns};
 use crate::scheduler::{Cluster, Findings, JobRef, Submission, SubmitError, Unavailable};
 
 const REACH_PATIENCE: Duration = Duration::from_secs(10);
@@ -29,7 +29,8 @@ pub(super) async fn surely<T, E>(
     }
 }
 
-pub async fn perform(task: Task, context: &Context) -> Done {
+pub async fn perform(task: Task, spawns: &Spawns) -> Done {
+    let context = &spawns.context;
     let cluster_named = |name: &str| {
         let found = context.clusters.get(name);
         found.ok_or_else(|| Unavailable(format!("the cluster {name} is no longer configured")))
@@ -58,7 +59,19 @@ pub async fn perform(task: Task, context: &Context) -> Done {
             }
             Done::Cancel { cluster, spawn: job.spawn }
         }
-        Task::Reach { spawn, run, host, port } => Done::Reach {
+        Task::Reach { spawn, plan, run, port, .. } if plan.tunnel => {
+            let range =
+                cluster_named(&plan.cluster).ok().and_then(|cluster| cluster.settings.ports);
+            let offered = match spawns.watch(spawn.clone()).await {
+                Ok(Some(changes)) => {
+                    spawns.tunnels.offer(changes, range.map(|ports| ports.0..=ports.1)).await
+                }
+                _ => Err("the spawn has ended".into()),
+            };
+            let port = offered.clone().unwrap_or(port);
+            Done::Reach { spawn, event: Event::Reached { run, port, result: offered.map(drop) } }
+        }
+        Task::Reach { spawn, run, host, port, .. } => Done::Reach {
             spawn,
             event: Event::Reached { run, port, result: reach(&host, port).await },
         },

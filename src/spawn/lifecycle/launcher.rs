@@ -55,6 +55,7 @@ impl Tracked {
             {
                 self.memory.port_to_reach = Some(port).filter(|port| *port >= 1024);
             }
+            Status::HubUnreachable { run } => self.memory.missed_hub = run == self.spawn.run,
             Status::Starting | Status::Ready { .. } => {}
             Status::Ending(cause) => self.ending(&cause, now + LAUNCHER_GRACE, now),
             Status::Ended(cause) => {

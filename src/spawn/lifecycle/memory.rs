@@ -34,6 +34,8 @@ pub struct Memory {
     pub links: u32,
     pub waited_at: Instant,
     pub missed_reports: u8,
+    /// Jupyter gave up on the hub, and the launcher is keeping the job for a takeover.
+    pub missed_hub: bool,
     pub running_since: Option<Instant>,
     /// When the scheduler last had something to say about it.
     pub listed_at: Option<Instant>,
@@ -59,6 +61,7 @@ impl Memory {
             links: 0,
             waited_at: now,
             missed_reports: 0,
+            missed_hub: false,
             running_since: None,
             listed_at: None,
             conclusive_from: now,

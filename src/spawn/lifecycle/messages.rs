@@ -50,11 +50,22 @@ pub fn never_connected(spawn: &Spawn, site: &Site) -> String {
 }
 
 pub fn unreachable(spawn: &Spawn, port: u16, why: &str) -> String {
+    let (node, host) = (node(spawn), spawn.host.as_deref().unwrap_or_default());
+    if spawn.plan.tunnel {
+        return format!("Jupyter started on {node}, but no tunnel to it could be offered: {why}.");
+    }
+    let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
     format!(
-        "Jupyter started on {}, but the service cannot reach it at {}:{port} ({why}). \
-         An admin should set the cluster's `node_address`, or `ports` if a firewall is in the way.",
-        node(spawn),
-        spawn.host.as_deref().unwrap_or_default(),
+        "Jupyter started on {node}, but the service cannot reach it at {host}:{port} ({why}). \
+         An admin should set the cluster's `node_address` or `ports`, or `connect = \"tunnel\"`."
+    )
+}
+
+pub fn missed_hub(spawn: &Spawn) -> String {
+    format!(
+        "Jupyter started on {}, but could not reach the hub from there. \
+         An admin should check the hub's `hub_ip` and `hub_connect_url`.",
+        node(spawn)
     )
 }
 

@@ -55,6 +55,8 @@ pub enum Event {
 pub struct Site {
     pub abandon_after: Duration,
     pub launcher_url: String,
+    /// The host of every tunnelled endpoint.
+    pub tunnel_host: String,
 }
 
 #[derive(Clone, Debug)]
@@ -74,7 +76,7 @@ impl Tracked {
             Event::Reported(status) => self.reported(status, now),
             Event::Reached { run, port, result } => self.reached(run, port, result, now),
             Event::TakenOver => self.taken_over(now),
-            Event::Waited => self.memory.waited_at = now,
+            Event::Waited => self.waited(now),
             Event::Collected { run } => self.spawn.collected |= run == self.spawn.run,
             Event::HubReported { held } => self.hub_reported(held, now),
             Event::Stop(outcome) => self.stop(outcome, now),
@@ -113,6 +115,7 @@ impl Tracked {
         self.spawn.collected = false;
         self.spawn.port = None;
         self.memory.port_to_reach = None;
+        self.memory.missed_hub = false;
         self.memory.missed_reports = 0;
         self.memory.waited_at = now;
         if self.spawn.state == State::Ready {
@@ -120,9 +123,17 @@ impl Tracked {
         }
     }
 
+    fn waited(&mut self, now: Instant) {
+        self.memory.waited_at = now;
+        // The hub that asked is alive, so it was no restart that kept Jupyter from reaching it.
+        if self.memory.missed_hub {
+            self.stop(Outcome::new(Reason::Failed, messages::missed_hub(&self.spawn)), now);
+        }
+    }
+
     fn hub_reported(&mut self, held: bool, now: Instant) {
         if held {
-            self.memory.waited_at = now;
+            self.waited(now);
             self.memory.missed_reports = 0;
         } else if self.spawn.collected {
             // One report may have been written just before the hub took the spawn on.

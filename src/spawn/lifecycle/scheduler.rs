@@ -99,7 +99,7 @@ impl Tracked {
         }
         match &job.status {
             JobStatus::Pending(why) => self.pending(why.as_deref(), conclusive, now),
-            JobStatus::Running => self.running(job, now),
+            JobStatus::Running => self.running(job, site, now),
             JobStatus::Finishing => self.finishing(site, now),
             JobStatus::Stuck(verdict) => self.judged(verdict, site, now),
             JobStatus::Ended(verdict) => {
@@ -144,13 +144,15 @@ impl Tracked {
         }
     }
 
-    fn running(&mut self, job: &Listed, now: Instant) {
+    fn running(&mut self, job: &Listed, site: &Site, now: Instant) {
         self.memory.running_since.get_or_insert(now);
         self.spawn.time_limit = job.time_limit.unwrap_or(self.spawn.time_limit);
         // Until a launcher has claimed the job, another job of this spawn may yet win.
         if self.spawn.host.is_none() {
             self.spawn.node.clone_from(&job.node);
-            self.spawn.host = job.address.clone().filter(|_| self.spawn.launcher.is_some());
+            let address =
+                if self.spawn.plan.tunnel { Some(&site.tunnel_host) } else { job.address.as_ref() };
+            self.spawn.host = address.cloned().filter(|_| self.spawn.launcher.is_some());
         }
         if self.spawn.state <= State::Starting {
             self.enter(State::Starting, messages::starting(&self.spawn));

@@ -71,6 +71,10 @@ impl Reconciler {
         Some(self.entries.get(id)?.changes.subscribe())
     }
 
+    pub fn watch_all(&self) -> impl Iterator<Item = watch::Receiver<Arc<Spawn>>> {
+        self.entries.values().map(|entry| entry.changes.subscribe())
+    }
+
     pub fn is_submitting(&self) -> bool {
         self.paces.values().any(|pace| pace.submits > 0)
     }

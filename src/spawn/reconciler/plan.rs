@@ -35,6 +35,7 @@ pub enum Task {
     },
     Reach {
         spawn: String,
+        plan: Arc<Plan>,
         run: u32,
         host: String,
         port: u16,
@@ -214,7 +215,13 @@ fn plan_submits(
 fn plan_reach(tracked: &mut Tracked) -> Option<Task> {
     let port = tracked.memory.port_to_reach.take()?;
     let spawn = &tracked.spawn;
-    Some(Task::Reach { spawn: spawn.id.clone(), run: spawn.run, host: spawn.host.clone()?, port })
+    Some(Task::Reach {
+        spawn: spawn.id.clone(),
+        plan: spawn.plan.clone(),
+        run: spawn.run,
+        host: spawn.host.clone()?,
+        port,
+    })
 }
 
 fn plan_cancel(tracked: &mut Tracked, now: Instant) -> Option<JobRef> {

@@ -64,7 +64,7 @@ impl World<'_> {
         let job = &mut self.jobs[index];
         let notebook = &mut self.notebooks[job.notebook];
         let (spawn, instance) = (notebook.id.clone(), index.to_string());
-        let hello = Hello { protocol: 1, spawn, instance, job: job.id.clone() };
+        let hello = Hello { tunnel: false, protocol: 1, spawn, instance, job: job.id.clone() };
         match self.service.link(hello, self.now) {
             Ok(_) => {
                 job.launcher.is_linked = true;

@@ -1,5 +1,7 @@
 //! The one route that compute nodes can reach, and the service's end of a launcher's connection.
 
+mod tunnel;
+
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
@@ -35,6 +37,9 @@ pub async fn link(
     }
     if !is_plain_name(&hello.job) || !is_plain_name(&hello.instance) {
         return Err(Problem::invalid("job, instance: must be plain names").into());
+    }
+    if hello.tunnel {
+        return Ok(tunnel::upgrade(hello, payload, &spawns).await?);
     }
     let (response, session, messages) = actix_ws::handle(&request, payload)?;
     let id = hello.spawn.clone();
@@ -156,8 +161,15 @@ impl Conversation {
             prefer_path: job.brings_command(),
             home: job.home(),
             env: launch.env,
-            listen: listening_address(host).await,
-            ports: ports.map(|ports| (ports.0, ports.1)),
+            listen: if plan.tunnel {
+                Ipv4Addr::LOCALHOST.into()
+            } else {
+                listening_address(host).await
+            },
+            tunnel: plan.tunnel,
+            https: plan.https,
+            // With a tunnel the range is for the service's own ports.
+            ports: ports.filter(|_| !plan.tunnel).map(|ports| (ports.0, ports.1)),
         })
     }
 }

@@ -3,6 +3,8 @@
 //! Both sides send their present state rather than changes, and repeat it after reconnecting,
 //! so a lost message loses nothing.
 
+pub mod mux;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -10,6 +12,11 @@ use serde::{Deserialize, Serialize};
 
 pub const PROTOCOL: u32 = 1;
 pub const LINK_PATH: &str = "/launcher/link";
+
+pub const HUB_API_VARIABLE: &str = "JUPYTERHUB_API_URL";
+
+/// A variable `GPUSPAWNER_FILE_X` becomes a private file on the node, and `X` its path.
+pub const FILE_PREFIX: &str = "GPUSPAWNER_FILE_";
 
 /// The service pings at this interval; either side hangs up after three silent ones.
 pub const HEARTBEAT: Duration = Duration::from_secs(15);
@@ -50,6 +57,9 @@ pub struct Hello {
     /// Random, so that a reconnecting launcher can be told from a second one.
     pub instance: String,
     pub job: String,
+    /// This is the launcher's second connection, for Jupyter's traffic.
+    #[serde(default)]
+    pub tunnel: bool,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -75,6 +85,8 @@ pub struct Run {
     pub home: Home,
     pub listen: std::net::IpAddr,
     pub ports: Option<(u16, u16)>,
+    pub tunnel: bool,
+    pub https: bool,
 }
 
 /// The child's `HOME` and working directory.
@@ -101,6 +113,10 @@ pub enum Status {
     Ready {
         run: u32,
         port: u16,
+    },
+    /// Jupyter gave up on a hub that did not answer. The job is kept, should a new request want it.
+    HubUnreachable {
+        run: u32,
     },
     /// The child has been asked to end.
     Ending(Cause),

@@ -1,0 +1,102 @@
+//! Telling when our own child answers on its port.
+
+use std::collections::HashSet;
+use std::fs;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use nix::unistd::Pid;
+use reqwest::{Client, Identity, redirect};
+use tokio::net::{TcpSocket, TcpStream};
+
+const INTERVAL: Duration = Duration::from_millis(15);
+
+#[derive(PartialEq)]
+pub enum Listener {
+    Ours,
+    Stranger,
+}
+
+pub struct Probe {
+    address: SocketAddr,
+    url: String,
+    client: Client,
+    https: bool,
+}
+
+impl Probe {
+    /// For HTTPS, `identity` is a key and certificate in PEM, or empty.
+    pub fn new(
+        mut address: SocketAddr,
+        prefix: &str,
+        identity: Option<Vec<u8>>,
+    ) -> anyhow::Result<Self> {
+        match address.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+            _ => {}
+        }
+        // Whose socket it is comes from the kernel, and nothing secret is sent.
+        let client = Client::builder().no_proxy().tls_danger_accept_invalid_certs(true);
+        let mut client = client.redirect(redirect::Policy::none()).timeout(Duration::from_secs(30));
+        if let Some(Ok(identity)) = identity.as_deref().map(Identity::from_pem) {
+            client = client.identity(identity);
+        }
+        let https = identity.is_some();
+        let url = format!(
+            "http{}://{address}{}/api",
+            if https { "s" } else { "" },
+            prefix.trim_end_matches('/')
+        );
+        Ok(Self { address, url, client: client.build()?, https })
+    }
+
+    /// Waits until the child answers, or a stranger listens in its place.
+    pub async fn answered(self) -> Listener {
+        loop {
+            if connect(self.address).await.is_ok() {
+                if listener(self.address.port()) == Some(Listener::Stranger) {
+                    return Listener::Stranger;
+                }
+                match self.client.get(&self.url).send().await {
+                    Ok(_) => return Listener::Ours,
+                    // Refusing our certificate is an answer too.
+                    Err(error) if self.https && !error.is_timeout() => return Listener::Ours,
+                    Err(_) => tokio::time::sleep(INTERVAL * 10).await,
+                }
+            }
+            tokio::time::sleep(INTERVAL).await;
+        }
+    }
+}
+
+async fn connect(address: SocketAddr) -> std::io::Result<TcpStream> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.bind(SocketAddr::new(address.ip(), 0))?;
+    // Given the very port that it calls, TCP would connect the socket to itself.
+    if socket.local_addr()? == address {
+        return Err(std::io::ErrorKind::AddrInUse.into());
+    }
+    socket.connect(address).await
+}
+
+/// `None` if nothing is seen to listen.
+fn listener(port: u16) -> Option<Listener> {
+    let tables =
+        ["/proc/net/tcp", "/proc/net/tcp6"].map(|t| fs::read_to_string(t).unwrap_or_default());
+    let suffix = format!(":{port:04X}");
+    let sockets: HashSet<_> = (tables.iter().flat_map(|table| table.lines()))
+        .filter_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, local, _, "0A", _, _, _, _, _, inode, ..] if local.ends_with(&suffix) => {
+                Some(std::path::PathBuf::from(format!("socket:[{inode}]")))
+            }
+            _ => None,
+        })
+        .collect();
+    let family = crate::processes::descendants(Pid::this());
+    let mut open =
+        family.iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd"))).flatten().flatten();
+    let ours =
+        open.any(|fd| fs::read_link(fd.path()).is_ok_and(|target| sockets.contains(&target)));
+    (!sockets.is_empty()).then_some(if ours { Listener::Ours } else { Listener::Stranger })
+}
