@@ -30,6 +30,7 @@ class Hub:
         self.process = None
 
     def start(self, extra=""):
+        self.internal_ssl = "internal_ssl" in extra
         (self.folder / "jupyterhub_config.py").write_text(f"""
 c.JupyterHub.spawner_class = "gpuspawner"
 c.JupyterHub.cleanup_servers = False
@@ -89,8 +90,17 @@ c.Spawner.poll_interval = 3600
                 os.kill(int((self.folder / "jupyterhub-proxy.pid").read_text()), signal.SIGTERM)
             wait_for(lambda: not is_listening(self.ports[0]))
 
+    def log_in(self, page, user=None):
+        page.goto(self.url)
+        page.fill("[name=username]", user or self.user)
+        page.fill("[name=password]", PASSWORD)
+        page.click("#login_submit")
+
     def request(self, method, path, **options):
         headers = {"Authorization": f"token {TOKEN}"}
+        if self.internal_ssl:
+            # Only the proxy has a certificate that the hub accepts.
+            self.direct_url = self.url
         return requests.request(
             method,
             (self.direct_url if path.startswith("/hub/") else self.url) + path,

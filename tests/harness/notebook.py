@@ -3,6 +3,7 @@
 import json
 import os
 import pwd
+import socket
 import subprocess
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import urlparse
@@ -29,4 +30,5 @@ class Handler(BaseHTTPRequestHandler):
 if __name__ == "__main__":
     print("the stand-in is starting", flush=True)
     url = urlparse(os.environ["JUPYTERHUB_SERVICE_URL"])
+    HTTPServer.address_family = socket.AF_INET6 if ":" in url.hostname else socket.AF_INET
     HTTPServer((url.hostname, url.port), Handler).serve_forever()

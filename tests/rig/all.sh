@@ -9,6 +9,8 @@ export LAB_SCHED=batch_sched_delay=0,sched_interval=1
 
 if [[ $action == up ]]; then
     ./modules.sh
+    # JupyterHub's own proxy, since the one from PyPI cannot do internal_ssl.
+    npm install --silent --no-fund --no-audit --prefix /opt/gpuspawner-rig/proxy configurable-http-proxy@5
     id gpuspawner &>/dev/null || useradd --system --no-create-home gpuspawner
     # It has no password, but needs a shell for ssh.
     usermod --shell /bin/sh gpuspawner >/dev/null
