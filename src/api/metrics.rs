@@ -14,7 +14,7 @@ use crate::scheduler::Clusters;
 use crate::spawn::{LiveCount, Spawns};
 
 /// Metrics for Prometheus
-#[utoipa::path(tag = "health", security(()), responses((status = 200, description = "OpenMetrics text", body = str)))]
+#[utoipa::path(tag = "health", security(()), responses((status = 200, description = "OpenMetrics text", body = str, content_type = "application/openmetrics-text")))]
 #[get("/metrics")]
 pub async fn metrics(
     editor: web::Data<Editor>,

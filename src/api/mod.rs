@@ -18,6 +18,7 @@ use actix_web::dev::{ServiceFactory, ServiceRequest};
 use actix_web::{App, web};
 use serde::{Deserialize, Serialize};
 use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityScheme};
+use utoipa::openapi::{RefOr, Schema};
 use utoipa::{OpenApi, ToSchema};
 use utoipa_actix_web::{AppExt, scope};
 use utoipa_swagger_ui::{Config, SwaggerUi};
@@ -80,6 +81,12 @@ where
     spec.components
         .get_or_insert_default()
         .add_security_scheme("token", SecurityScheme::Http(bearer));
+
+    // `ProfileView` adds keys to a profile's, which a closed schema would forbid.
+    let profile = spec.components.as_mut().and_then(|parts| parts.schemas.get_mut("Profile"));
+    if let Some(RefOr::T(Schema::Object(profile))) = profile {
+        profile.additional_properties = None;
+    }
 
     // With its default validator, the page would send the specification to swagger.io.
     let docs = Config::new(["../openapi.json"]).validator_url("none");
