@@ -7,6 +7,7 @@ pub mod editing;
 pub mod job;
 pub mod keys;
 pub mod launcher;
+pub mod metrics;
 pub mod processes;
 pub mod profile;
 pub mod scheduler;

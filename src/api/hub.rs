@@ -23,11 +23,13 @@ pub struct Form {
 #[utoipa::path(tag = "hub", request_body = FormRequest, responses((status = 200, description = "The form", body = Form), Problems))]
 #[post("/form")]
 pub async fn render_form(
-    _: Caller,
+    caller: Caller,
     spawns: web::Data<Spawns>,
     payload: web::Payload,
 ) -> Result<web::Json<Form>, Problem> {
-    let html = form::render(&spawns.context, &body::json(payload).await?);
+    let request: FormRequest = body::json(payload).await?;
+    let latest = spawns.latest_of(caller.0.name, request.user.clone(), request.server.clone());
+    let html = form::render(&spawns.context, &request, latest.await?.as_ref());
     let html =
         html.map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", error))?;
     Ok(web::Json(Form { html }))

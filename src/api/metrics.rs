@@ -24,6 +24,8 @@ pub async fn metrics(
     profiles(&mut registry, &editor);
     clusters(&mut registry, &editor.clusters);
     live_spawns(&mut registry, spawns.live_counts().await?);
+    gpus(&mut registry, &spawns, &spawns.live().await?);
+    crate::metrics::METRICS.register(&mut registry);
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry)
         .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", error))?;
@@ -58,4 +60,21 @@ fn live_spawns(registry: &mut Registry, counts: Vec<LiveCount>) {
         live.get_or_create(&[("cluster", cluster), ("state", state)]).set(spawns);
     }
     registry.register("spawns", "Spawns that have not ended", live);
+}
+
+fn gpus(registry: &mut Registry, spawns: &Spawns, live: &[std::sync::Arc<crate::spawn::Spawn>]) {
+    let [held, idle] = [(); 2].map(|()| Family::<[(&str, String); 2], Gauge>::default());
+    for spawn in live.iter().filter(|spawn| spawn.started_at.is_some()) {
+        let labels =
+            [("cluster", spawn.plan.cluster.clone()), ("profile", spawn.plan.profile.clone())];
+        let is_idle = spawns.meters.latest(&spawn.id).is_some_and(|usage| usage.idle_seconds > 0);
+        held.get_or_create(&labels).inc_by(spawn.plan.job.gpus.into());
+        idle.get_or_create(&labels).inc_by(if is_idle { spawn.plan.job.gpus.into() } else { 0 });
+    }
+    registry.register(
+        "gpus_held",
+        "GPUs of jobs that have started, and are not known to be gone",
+        held,
+    );
+    registry.register("gpus_idle", "Those of them that are idle, and whose Jupyter is too", idle);
 }

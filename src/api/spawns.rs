@@ -35,7 +35,7 @@ pub async fn hand_over(
             _ => spawns.notify(spawn.id.clone(), Event::Waited),
         }
     }
-    Ok(spawn.view())
+    Ok(SpawnView { usage: spawns.meters.latest(&spawn.id), ..spawn.view() })
 }
 
 /// Ask for a notebook

@@ -46,12 +46,15 @@ pub struct Client {
 impl Connection {
     pub fn open(self) -> anyhow::Result<Client> {
         let file = self.token_file.context("give --token-file, or set GPUSPAWNER_TOKEN_FILE")?;
-        let http = keys::http_client(&self.url, Duration::from_secs(60))?;
-        Ok(Client { http, url: self.url, token: keys::read_token(&file)? })
+        Client::new(self.url, keys::read_token(&file)?)
     }
 }
 
 impl Client {
+    pub fn new(url: Url, token: String) -> anyhow::Result<Self> {
+        Ok(Self { http: keys::http_client(&url, Duration::from_secs(60))?, url, token })
+    }
+
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
         let mut url = self.url.clone();
         if let Ok(mut segments) = url.path_segments_mut() {

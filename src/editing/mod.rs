@@ -12,7 +12,7 @@ use parking_lot::{Mutex, RwLock};
 
 use history::Journal;
 pub use history::{Revision, diff};
-pub use review::{Review, blames_account};
+pub use review::Review;
 
 use crate::profile::Catalog;
 use crate::scheduler::Clusters;

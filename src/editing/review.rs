@@ -8,15 +8,10 @@ use utoipa::ToSchema;
 use super::Editor;
 use crate::job::Job;
 use crate::profile::{Options, Profile, Quantity};
+use crate::scheduler::blames_account;
 use crate::toml_file::{self, Mistake};
 
 const CLUSTER_PATIENCE: Duration = Duration::from_secs(10);
-
-/// Whether Grid Engine or Slurm refused an account that may not submit, as the service's often is.
-pub fn blames_account(refusal: &str) -> bool {
-    let signs = ["minimum user id", "minimum group id", "Invalid account"];
-    signs.iter().any(|words| refusal.contains(words))
-}
 
 #[derive(Debug, Default, Deserialize, Serialize, ToSchema)]
 pub struct Review {

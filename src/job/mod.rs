@@ -29,6 +29,7 @@ pub struct Job {
     pub memory: Option<Size>,
     pub disk: Option<Size>,
     pub time: Span,
+    pub idle_limit: Option<Span>,
     pub directives: Vec<String>,
     pub command: Vec<String>,
     pub cuda: Cuda,
@@ -84,6 +85,7 @@ impl Job {
             memory: selection.memory,
             disk: selection.disk,
             time: selection.time,
+            idle_limit: profile.idle_limit,
             directives: fill.lines("directives", &profile.directives)?,
             command: (profile.command.iter().map(|argument| fill.text("command", argument)))
                 .collect::<Result<_, _>>()?,

@@ -15,6 +15,7 @@ use super::output::{LastWords, Output};
 use super::place::Place;
 use super::port::Port;
 use super::probe::{Listener, Probe};
+use super::sampler::Sampler;
 use crate::processes::own_binary;
 use crate::wire::Run;
 
@@ -23,6 +24,7 @@ pub struct Child {
     pub port: Port,
     pub answered: JoinHandle<Listener>,
     output: JoinHandle<LastWords>,
+    sampler: JoinHandle<()>,
 }
 
 /// With `internal_ssl`, Jupyter wants a certificate from every caller; its own is the one at hand.
@@ -76,12 +78,18 @@ impl Child {
             run.env.clone().into_iter().filter(|(name, value)| is_secret(name) && value.len() >= 8);
         let collector = pipe::Receiver::from_owned_fd(collector.into())?;
         let probe = Probe::new(port.address, url.path(), identity)?;
+        let (tell_tools, tools) = tokio::sync::oneshot::channel();
         Ok(Self {
             pid,
-            answered: tokio::spawn(probe.answered()),
-            output: tokio::spawn(
-                output.clone().collect(collector, secrets.map(|(_, value)| value).collect()),
+            sampler: tokio::spawn(
+                Sampler::new(run, probe.clone()).keep_sampling(tools, output.clone()),
             ),
+            answered: tokio::spawn(probe.answered()),
+            output: tokio::spawn(output.clone().collect(
+                collector,
+                secrets.map(|(_, value)| value).collect(),
+                tell_tools,
+            )),
             port,
         })
     }
@@ -89,6 +97,7 @@ impl Child {
     /// Call it once the processes are gone.
     pub async fn last_words(self) -> LastWords {
         self.answered.abort();
+        self.sampler.abort();
         let drained = tokio::time::timeout(Duration::from_secs(1), self.output).await;
         drained.ok().and_then(Result::ok).unwrap_or_default()
     }

@@ -5,6 +5,8 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use super::gpus::Tools;
+use super::output::TOOLS_PREFIX;
 use super::python;
 use crate::processes::{find_program, own_binary};
 use crate::wire::FAILURE_PREFIX;
@@ -42,6 +44,10 @@ pub fn exec(arguments: &Arguments) -> u8 {
         );
         return 127;
     };
+    println!(
+        "{TOOLS_PREFIX}{}",
+        serde_json::to_string(&Tools::of_this_process()).unwrap_or_default()
+    );
     let error = match command(&program, arguments) {
         Ok(mut command) => command.args(&arguments.arguments).env_remove(LOGIN_PATH).exec(),
         Err(error) => error,

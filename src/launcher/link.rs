@@ -152,6 +152,9 @@ async fn send(socket: &mut WebSocket, report: Report) -> anyhow::Result<()> {
 }
 
 async fn send_output(socket: &mut WebSocket, output: &Output) -> anyhow::Result<()> {
+    if let Some(reading) = output.take_reading() {
+        send(socket, Report::Reading(reading)).await?;
+    }
     match output.take() {
         text if text.is_empty() => Ok(()),
         text => send(socket, Report::Output(text)).await,

@@ -3,12 +3,14 @@
 mod child;
 pub mod command;
 mod family;
+mod gpus;
 mod link;
 mod output;
 mod place;
 mod port;
 mod probe;
 mod python;
+mod sampler;
 mod supervisor;
 mod tunnel;
 

@@ -17,6 +17,7 @@ pub enum Listener {
     Stranger,
 }
 
+#[derive(Clone)]
 pub struct Probe {
     address: SocketAddr,
     url: String,
@@ -36,7 +37,7 @@ impl Probe {
             IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
             _ => {}
         }
-        // Whose socket it is comes from the kernel, and nothing secret is sent.
+        // Whose socket it is comes from the kernel, not from a certificate.
         let client = Client::builder().no_proxy().tls_danger_accept_invalid_certs(true);
         let mut client = client.redirect(redirect::Policy::none()).timeout(Duration::from_secs(30));
         if let Some(Ok(identity)) = identity.as_deref().map(Identity::from_pem) {
@@ -49,6 +50,16 @@ impl Probe {
             prefix.trim_end_matches('/')
         );
         Ok(Self { address, url, client: client.build()?, https })
+    }
+
+    /// Reads one of Jupyter's API routes, without that counting as activity.
+    pub async fn ask(&self, route: &str, token: &str) -> Option<serde_json::Value> {
+        // The token must not go to whoever has taken the port of a Jupyter that is not yet up.
+        if listener(self.address.port()) != Some(Listener::Ours) {
+            return None;
+        }
+        let request = self.client.get(format!("{}/{route}?no_track_activity=1", self.url));
+        request.bearer_auth(token).send().await.ok()?.error_for_status().ok()?.json().await.ok()
     }
 
     /// Waits until the child answers, or a stranger listens in its place.

@@ -34,7 +34,30 @@ const CARDS: &[Card] = &[
     card("H200", 9.0, 141),
 ];
 
+fn words(name: &str) -> Vec<String> {
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    words.map(str::to_uppercase).collect()
+}
+
 impl Card {
+    /// Finds `V100` from the driver's `Tesla V100-SXM2-32GB`.
+    pub fn within(name: &str) -> Option<Self> {
+        CARDS.iter().find(|card| Self::is_model(name, card.model)).copied()
+    }
+
+    pub fn model_words(model: &str) -> Vec<String> {
+        words(Self::named(model).map_or(model, |card| card.model))
+    }
+
+    /// By whole words, so that an A10 is not an A100; and a Ti is another card.
+    pub fn is_model(name: &str, model: &str) -> bool {
+        let (name, model) = (words(name), Self::model_words(model));
+        (0..name.len()).any(|at| {
+            name[at..].starts_with(&model)
+                && name.get(at + model.len()).is_none_or(|next| next != "TI")
+        })
+    }
+
     /// Finds `GTX 1080` from `gtx1080` or `NVIDIA GeForce GTX 1080`.
     pub fn named(model: &str) -> Option<Self> {
         let squeeze = |name: &str| name.to_lowercase().replace([' ', '-', '_'], "");

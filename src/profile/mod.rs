@@ -17,4 +17,5 @@ pub use json_schema::json_schema;
 pub use options::{BadOption, Field, OptionValue, Options, Selection};
 pub use quantity::{Count, Quantity, Size, Span};
 pub use schema::{Cuda, Gpu, OptionList, Profile, Resources};
+pub use toolkit::toolkit_clash;
 pub use validate::{check_variable_name, is_plain_name};

@@ -55,6 +55,9 @@ pub struct Profile {
     /// The notebook works in the job's scratch folder, which is deleted when it ends (HTCondor).
     #[serde(default, skip_serializing_if = "is_default")]
     pub ephemeral: bool,
+    /// Ends a notebook whose GPUs and Jupyter have both been idle for this long.
+    #[serde(skip_serializing_if = "is_default")]
+    pub idle_limit: Option<Span>,
     /// The site's own lines, in the scheduler's syntax.
     #[serde(default, skip_serializing_if = "is_default")]
     pub directives: Vec<String>,

@@ -18,7 +18,7 @@ fn version_in(text: &str) -> Option<(u32, Option<u32>)> {
     })
 }
 
-fn clash(card: Card, text: &str) -> Option<String> {
+pub fn toolkit_clash(card: Card, text: &str) -> Option<String> {
     let (major, minor) = version_in(text)?;
     let (_, first) = FIRST_TOOLKITS.iter().find(|(least, _)| card.capability >= *least)?;
     let advice = if major >= 13 && card.capability < 7.5 {
@@ -46,7 +46,7 @@ impl Profile {
         named.into_iter().filter_map(|(key, texts)| {
             let card = self.gpu.card()?;
             let mut texts = texts.iter().flat_map(|text| self.with_each_choice(text));
-            Some(Mistake::new(key, texts.find_map(|text| clash(card, &text))?))
+            Some(Mistake::new(key, texts.find_map(|text| toolkit_clash(card, &text))?))
         })
     }
 

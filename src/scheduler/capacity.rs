@@ -32,18 +32,23 @@ pub struct Cards {
 pub struct Availability {
     pub free: u32,
     pub total: u32,
+    /// The most that are free together.
+    #[serde(skip)]
+    pub most_on_one_node: u32,
 }
 
 impl Availability {
     pub fn count(nodes: &[Node], fits: impl Fn(&Node, &Cards) -> Option<bool>) -> Option<Self> {
         let mut sum = Self::default();
         for node in nodes.iter().filter(|node| node.taking_jobs) {
+            let before = sum.free;
             for cards in &node.cards {
                 if fits(node, cards)? {
                     sum.free = sum.free.saturating_add(cards.free);
                     sum.total = sum.total.saturating_add(cards.total);
                 }
             }
+            sum.most_on_one_node = sum.most_on_one_node.max(sum.free - before);
         }
         Some(sum)
     }

@@ -10,6 +10,7 @@ use super::{
     Availability, Kind, Node, Scheduler, Settings, Unavailable, gridengine, htcondor, local, slurm,
 };
 use crate::job::Job;
+use crate::metrics::METRICS;
 use crate::processes::own_binary;
 use crate::profile::{Options, Profile};
 use crate::toml_file::Mistake;
@@ -56,6 +57,10 @@ impl Cluster {
         }
     }
 
+    pub fn has_nodes(&self) -> bool {
+        self.settings.scheduler != Kind::Local
+    }
+
     pub fn health(&self) -> Health {
         self.health.read().clone()
     }
@@ -73,8 +78,11 @@ impl Cluster {
     /// Asks what is free, for ever. Pages read the last answer and never wait for the next.
     pub async fn keep_surveying(self: Arc<Self>) {
         loop {
-            match self.noted(self.scheduler.nodes().await) {
-                Ok(Some(nodes)) => *self.survey.write() = Some((Instant::now(), nodes.into())),
+            match self.noted(METRICS.timed(&self.name, "nodes", self.scheduler.nodes()).await) {
+                Ok(Some(nodes)) => {
+                    let with_gpus = nodes.into_iter().filter(|node| !node.cards.is_empty());
+                    *self.survey.write() = Some((Instant::now(), with_gpus.collect()));
+                }
                 Ok(None) => return,
                 Err(error) => tracing::warn!(cluster = self.name, %error, "cannot list nodes"),
             }

@@ -20,6 +20,7 @@ use utoipa::ToSchema;
 pub use capacity::{Availability, Cards, Node};
 pub use cluster::{Cluster, Clusters, Health};
 pub use errors::{SubmitError, Unavailable};
+pub use rehearsal::blames_account;
 pub use settings::{Connect, Kind, Settings};
 
 use crate::job::Job;
@@ -124,14 +125,28 @@ pub struct Listed {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum JobStatus {
-    /// With the reason for the wait, in plain words.
-    Pending(Option<String>),
+    Pending(Option<Wait>),
     Running,
     /// On its way out, for a reason that the scheduler has not given yet.
     Finishing,
     /// Still in the queue, but it will never run, or never again.
     Stuck(Verdict),
     Ended(Verdict),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Wait {
+    /// The reason in plain words, if the scheduler gives one.
+    pub words: String,
+    /// Other jobs are all that is in the way.
+    pub is_for_room: bool,
+    pub starts_at: Option<jiff::Timestamp>,
+}
+
+impl From<&str> for Wait {
+    fn from(words: &str) -> Self {
+        Self { words: words.to_owned(), ..Self::default() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -77,3 +77,9 @@ impl Cluster {
         Ok(mistakes)
     }
 }
+
+/// Whether Grid Engine or Slurm refused an account that may not submit, as the service's often is.
+pub fn blames_account(refusal: &str) -> bool {
+    let signs = ["minimum user id", "minimum group id", "Invalid account"];
+    signs.iter().any(|words| refusal.contains(words))
+}

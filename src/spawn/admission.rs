@@ -145,6 +145,7 @@ impl Spawns {
             cluster: cluster.name.clone(),
             job,
             note,
+            groups: request.groups,
             tunnel: cluster.settings.connect == Connect::Tunnel,
             https: request
                 .env

@@ -14,6 +14,7 @@ use super::logs::Logs;
 pub use super::reconciler::LinkRefusal;
 use super::reconciler::Reconciler;
 use super::tunnels::Tunnels;
+use super::usage::Meters;
 use super::{
     Event, Filter, Launch, Limits, LiveCount, Page, Refusal, Request, Spawn, Step, table, worker,
 };
@@ -73,6 +74,7 @@ pub struct Spawns {
     pub context: Arc<Context>,
     pub logs: Logs,
     pub tunnels: Arc<Tunnels>,
+    pub meters: Arc<Meters>,
     pub(super) database: Database,
     calls: mpsc::Sender<Call>,
     revisions: watch::Receiver<i64>,
@@ -108,15 +110,19 @@ impl Spawns {
                 tokio::spawn(tunnels.clone().resume(changes, port));
             }
         }
+        // Its own connection, so that its commits delay no request.
+        let background = Database::open(state_dir)?;
         let (calls, inbox) = mpsc::channel();
         let spawns = Self {
             context: Arc::new(context),
             logs: Logs::open(state_dir)?,
             database: Database::open(state_dir)?,
             tunnels,
+            meters: Meters::start(background.clone()),
             calls,
             revisions: reconciler.revisions(),
         };
+        tokio::spawn(super::history::keep_forgetting(background, spawns.logs.clone()));
         let (own, runtime) = (spawns.clone(), tokio::runtime::Handle::current());
         let thread = std::thread::Builder::new().name("reconciler".into());
         thread.spawn(move || own.reconcile(reconciler, &inbox, &runtime))?;
@@ -225,6 +231,23 @@ impl Spawns {
         id: String,
     ) -> Result<Option<watch::Receiver<Arc<Spawn>>>, StoreError> {
         self.call(move |reconciler, _| reconciler.watch(&id)).await
+    }
+
+    /// Every spawn that is not settled.
+    pub async fn live(&self) -> Result<Vec<Arc<Spawn>>, StoreError> {
+        self.call(|reconciler, _| {
+            reconciler.watch_all().map(|changes| changes.borrow().clone()).collect()
+        })
+        .await
+    }
+
+    pub async fn latest_of(
+        &self,
+        client: String,
+        user: String,
+        server: String,
+    ) -> Result<Option<Spawn>, StoreError> {
+        self.database.call(move |db| table::latest_of(db, &client, &user, &server)).await
     }
 
     pub fn revisions(&self) -> watch::Receiver<i64> {

@@ -38,6 +38,10 @@ impl Logs {
         tokio::task::spawn_blocking(work).await?
     }
 
+    pub async fn remove(&self, spawn: &str) {
+        let _ = tokio::fs::remove_file(self.path(spawn)).await;
+    }
+
     pub async fn read(&self, spawn: &str, last_lines: Option<usize>) -> io::Result<String> {
         let bytes = match tokio::fs::read(self.path(spawn)).await {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),

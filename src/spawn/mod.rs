@@ -3,6 +3,8 @@
 
 mod admission;
 mod handle;
+mod hardware;
+mod history;
 mod lifecycle;
 mod limits;
 mod logs;
@@ -10,7 +12,9 @@ mod reconciler;
 mod record;
 mod table;
 mod tunnels;
+pub mod usage;
 mod view;
+mod waiting;
 mod worker;
 
 #[cfg(test)]

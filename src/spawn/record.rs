@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 use crate::job::Job;
 use crate::profile::{Options, Span};
 use crate::scheduler::Reason;
+use crate::wire::Hardware;
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, ToSchema,
@@ -71,6 +72,9 @@ pub struct Plan {
     pub tunnel: bool,
     #[serde(default)]
     pub https: bool,
+    /// The user's groups on the hub, which say what else may be suggested.
+    #[serde(default)]
+    pub groups: Vec<String>,
 }
 
 /// What the launcher runs. It holds the hub's secrets, so it has no `Debug`.
@@ -97,6 +101,8 @@ pub struct Spawn {
     pub host: Option<String>,
     pub port: Option<u16>,
     pub time_limit: Span,
+    #[serde(default)]
+    pub hardware: Hardware,
     /// The instance of the first launcher to connect.
     pub launcher: Option<String>,
     /// How often a later request has taken the job over.
@@ -124,6 +130,7 @@ impl Spawn {
             host: None,
             port: None,
             time_limit: plan.job.time,
+            hardware: Hardware::default(),
             launcher: None,
             run: 0,
             collected: false,
@@ -137,6 +144,15 @@ impl Spawn {
 
     pub fn user(&self) -> &str {
         &self.plan.job.user
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        super::hardware::warnings(&self.hardware, self.plan.job.gpus)
+    }
+
+    /// When the time limit will have been reached.
+    pub fn ends_at(&self) -> Option<Timestamp> {
+        self.started_at?.checked_add(self.time_limit.duration()).ok()
     }
 
     /// Nothing has asked it to end, and nothing has ended it.

@@ -30,6 +30,12 @@ pub fn save(
             params![spawn.id, now.as_millisecond(), spawn.state.as_str(), spawn.message],
         )?;
         spawn.revision = transaction.last_insert_rowid();
+        // Days in the queue can reword its message without end.
+        run(
+            "DELETE FROM events WHERE revision IN (
+                 SELECT revision FROM events WHERE spawn = ? AND state = ? ORDER BY revision DESC LIMIT 1 OFFSET 20)",
+            params![spawn.id, spawn.state.as_str()],
+        )?;
     }
     if spawn.state == State::Ended {
         spawn.ended_at.get_or_insert(now);
@@ -77,6 +83,17 @@ pub fn get(db: &Connection, id: &str) -> Result<Option<Spawn>> {
 
 pub fn launch(db: &Connection, id: &str) -> Result<Option<Launch>> {
     json_where(db, "SELECT launch FROM launches WHERE spawn = ?", id)
+}
+
+pub fn latest_of(db: &Connection, client: &str, user: &str, server: &str) -> Result<Option<Spawn>> {
+    let mut query = db.prepare_cached(
+        "SELECT record FROM (
+             SELECT client, record FROM spawns INDEXED BY spawns_by_user WHERE user = ? ORDER BY number DESC LIMIT 100
+         ) WHERE client = ? AND record ->> '$.plan.server' = ?",
+    )?;
+    let json: Option<String> =
+        query.query_row([user, client, server], |row| row.get(0)).optional()?;
+    Ok(json.map(|json| serde_json::from_str(&json)).transpose()?)
 }
 
 pub fn has_had_job(db: &Connection, user: &str) -> Result<bool> {

@@ -52,6 +52,7 @@ fn plan(server: &str) -> Plan {
         note: None,
         tunnel: false,
         https: false,
+        groups: Vec::new(),
     }
 }
 

@@ -4,8 +4,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::usage::Usage;
 use super::{Outcome, Spawn, State};
 use crate::profile::OptionValue;
+use crate::wire::Hardware;
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 #[schema(as = Spawn)]
@@ -26,6 +28,14 @@ pub struct SpawnView {
     pub job: JobView,
     /// Set while the spawn is ready.
     pub endpoint: Option<Endpoint>,
+    pub hardware: Hardware,
+    /// What is amiss with `hardware`, a sentence each.
+    pub warnings: Vec<String>,
+    /// The latest sample; null while none is coming in, and in a hub's passive stream.
+    pub usage: Option<Usage>,
+    /// When the time limit will have been reached.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub ends_at: Option<Timestamp>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
     /// When the job began to run.
@@ -80,6 +90,10 @@ impl Spawn {
                 node: self.node.clone(),
             },
             endpoint: address.map(|(host, port)| Endpoint::new(host, port, self.plan.https)),
+            hardware: self.hardware.clone(),
+            warnings: self.warnings(),
+            usage: None,
+            ends_at: self.ends_at(),
             created_at: self.created_at,
             started_at: self.started_at,
             ended_at: self.ended_at.filter(|_| self.state == State::Ended),

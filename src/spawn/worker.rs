@@ -10,8 +10,12 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::reconciler::{Done, Task};
+use super::waiting::Explainer;
 use super::{Event, Spawns};
-use crate::scheduler::{Cluster, Findings, JobRef, Submission, SubmitError, Unavailable};
+use crate::metrics::METRICS;
+use crate::scheduler::{
+    Cluster, Findings, JobRef, JobStatus, Listed, Submission, SubmitError, Unavailable,
+};
 
 const REACH_PATIENCE: Duration = Duration::from_secs(10);
 /// Well above the time limits of a task's commands. The user directory has none.
@@ -41,7 +45,15 @@ pub async fn perform(task: Task, spawns: &Spawns) -> Done {
                 Submission { spawn: &spawn, job: &plan.job, ticket: &context.ticket(&spawn) };
             let result = match cluster_named(&plan.cluster) {
                 Ok(cluster) => {
-                    surely(cluster.scheduler.submit(&submission), SubmitError::OutcomeUnknown).await
+                    surely(
+                        METRICS.timed(
+                            &cluster.name,
+                            "submit",
+                            cluster.scheduler.submit(&submission),
+                        ),
+                        SubmitError::OutcomeUnknown,
+                    )
+                    .await
                 }
                 Err(Unavailable(why)) => Err(SubmitError::Rejected(why)),
             };
@@ -49,11 +61,18 @@ pub async fn perform(task: Task, spawns: &Spawns) -> Done {
         }
         Task::Query { cluster, expected } => {
             let work = async { query(cluster_named(&cluster)?, expected).await };
-            let result = surely(work, Unavailable).await;
+            let mut result = surely(work, Unavailable).await;
+            if let Ok(findings) = &mut result {
+                explain_waits(&mut findings.jobs, spawns).await;
+            }
             Done::Query { cluster, result }
         }
         Task::Cancel { cluster, job } => {
-            let work = async { cluster_named(&cluster)?.scheduler.cancel(&job).await };
+            let work = async {
+                METRICS
+                    .timed(&cluster, "cancel", cluster_named(&cluster)?.scheduler.cancel(&job))
+                    .await
+            };
             if let Err(error) = surely(work, Unavailable).await {
                 tracing::warn!(spawn = job.spawn, %error, "cannot cancel the job yet");
             }
@@ -79,8 +98,11 @@ pub async fn perform(task: Task, spawns: &Spawns) -> Done {
 }
 
 async fn query(cluster: &Arc<Cluster>, mut missing: Vec<JobRef>) -> Result<Findings, Unavailable> {
-    let mut findings =
-        Findings { jobs: cluster.noted(cluster.scheduler.list().await)?, searched: Vec::new() };
+    let mut findings = Findings {
+        jobs: cluster
+            .noted(METRICS.timed(&cluster.name, "list", cluster.scheduler.list()).await)?,
+        searched: Vec::new(),
+    };
     let mut listed: HashMap<_, HashSet<_>> = HashMap::new();
     for job in &findings.jobs {
         listed.entry((job.spawn.clone(), job.owner.clone())).or_default().insert(job.id.clone());
@@ -91,7 +113,7 @@ async fn query(cluster: &Arc<Cluster>, mut missing: Vec<JobRef>) -> Result<Findi
     };
     missing.retain(|job| !is_listed(&job.spawn, &job.owner, job.id.as_ref()));
     if !missing.is_empty() {
-        match cluster.scheduler.look_up(&missing).await {
+        match METRICS.timed(&cluster.name, "look_up", cluster.scheduler.look_up(&missing)).await {
             Ok(Findings { jobs, searched }) => {
                 findings.jobs.extend(
                     jobs.into_iter().filter(|j| !is_listed(&j.spawn, &j.owner, Some(&j.id))),
@@ -110,6 +132,20 @@ async fn query(cluster: &Arc<Cluster>, mut missing: Vec<JobRef>) -> Result<Findi
         }
     }
     Ok(findings)
+}
+
+async fn explain_waits(jobs: &mut [Listed], spawns: &Spawns) {
+    if !jobs.iter().any(|job| matches!(job.status, JobStatus::Pending(_))) {
+        return;
+    }
+    let (live, shelf) = (spawns.live().await.unwrap_or_default(), spawns.context.catalog.shelf());
+    let plans: HashMap<_, _> = live.iter().map(|spawn| (&spawn.id, &spawn.plan)).collect();
+    let mut explainer = Explainer::new(&spawns.context, &shelf);
+    for job in jobs {
+        if let (JobStatus::Pending(wait), Some(plan)) = (&mut job.status, plans.get(&job.spawn)) {
+            *wait = explainer.explain(plan, wait.take());
+        }
+    }
 }
 
 /// The hub should not be given an address that does not answer.

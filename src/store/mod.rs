@@ -11,8 +11,11 @@ use rusqlite::Connection;
 use rusqlite_migration::{M, Migrations};
 
 /// Released migrations never change: add a new one.
-const MIGRATIONS: &[M] =
-    &[M::up(include_str!("migrations/1.sql")), M::up(include_str!("migrations/2.sql"))];
+const MIGRATIONS: &[M] = &[
+    M::up(include_str!("migrations/1.sql")),
+    M::up(include_str!("migrations/2.sql")),
+    M::up(include_str!("migrations/3.sql")),
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {

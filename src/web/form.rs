@@ -8,8 +8,11 @@ use minijinja::{Environment, UndefinedBehavior, context};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::profile::{Field, OptionValue, Options, Profile, default_among};
-use crate::spawn::{Context, Limits};
+use crate::profile::{
+    Card, Choice, Count, Field, OptionValue, Options, Profile, Quantity, default_among,
+};
+use crate::scheduler::Reason;
+use crate::spawn::{Context, Outcome, Spawn};
 
 /// The `.html` in the name turns escaping on.
 static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
@@ -41,19 +44,44 @@ struct Entry<'a> {
     title: &'a str,
     description: &'a str,
     ephemeral: bool,
+    idle_limit: Option<String>,
+    /// What follows the title in the dropdown.
+    facts: Vec<String>,
+    /// The most GPUs that are free on one node, if known.
+    room: Option<u32>,
     fields: Vec<Field>,
 }
 
-fn entry<'a>(name: &'a str, profile: &'a Profile, previous: &Options, limits: Limits) -> Entry<'a> {
+fn entry<'a>(
+    name: &'a str,
+    profile: &'a Profile,
+    previous: &Options,
+    context: &Context,
+) -> Entry<'a> {
     let mut fields = profile.fields(previous);
     let gpus = fields.iter_mut().find(|field| field.key == "gpus");
-    if let Some((gpus, most)) = gpus.zip(limits.gpus_per_user) {
+    if let Some((gpus, most)) = gpus.zip(context.limits.gpus_per_user) {
         let within = |(value, _): &(String, String)| value.parse().is_ok_and(|n: u32| n <= most);
         if gpus.values.iter().any(within) {
             gpus.values.retain(within);
         }
     }
+    let (gpu, available) = (&profile.gpu, context.clusters.availability(profile));
+    let has_nodes = context.clusters.of(profile).is_ok_and(|cluster| cluster.has_nodes());
+    let memory = gpu.card().and_then(|card| card.memory).map(Quantity::label);
+    let facts = [
+        gpu.model.clone().filter(|model| !Card::is_model(&profile.title, model)),
+        memory.or(gpu.min_memory.map(|least| format!("{} or more", least.label()))),
+        match available {
+            _ if !has_nodes || profile.resources.gpus == Choice::Fixed(Count(0)) => None,
+            Some(available) => Some(format!("{} of {} free", available.free, available.total)),
+            None => Some("free GPUs unknown".into()),
+        },
+    ];
     Entry {
+        facts: facts.into_iter().flatten().collect(),
+        room: available.map(|available| available.most_on_one_node),
+        idle_limit: profile.idle_limit.map(Quantity::label),
         name,
         title: &profile.title,
         description: &profile.description,
@@ -62,7 +90,11 @@ fn entry<'a>(name: &'a str, profile: &'a Profile, previous: &Options, limits: Li
     }
 }
 
-pub fn render(context: &Context, request: &FormRequest) -> Result<String, minijinja::Error> {
+pub fn render(
+    context: &Context,
+    request: &FormRequest,
+    latest: Option<&Spawn>,
+) -> Result<String, minijinja::Error> {
     let shelf = context.catalog.shelf();
     let offered = shelf.open_to(&request.user, &request.groups);
     let (usable, disabled): (Vec<_>, Vec<_>) =
@@ -72,13 +104,19 @@ pub fn render(context: &Context, request: &FormRequest) -> Result<String, miniji
     let none = Options::new();
     let entries = usable.iter().enumerate().map(|(index, (name, profile))| {
         let previous = if last == Some(index) { &request.options } else { &none };
-        entry(name, profile, previous, context.limits)
+        entry(name, profile, previous, context)
     });
     let notices = disabled.iter().map(|(_, profile)| (&profile.title, &profile.disabled));
+    let was_unasked =
+        |outcome: &&Outcome| ![Reason::Stopped, Reason::Exited].contains(&outcome.reason);
+    let ending = latest.and_then(|spawn| spawn.outcome.as_ref()).filter(was_unasked);
     TEMPLATES.get_template("form.html")?.render(context! {
         profiles => Serde(entries.collect::<Vec<_>>()),
         selected => last.or_else(|| place(default_among(&usable)?.0)),
         notices => Serde(notices.collect::<Vec<_>>()),
         limits => context.limits.describe(),
+        ending => ending.map(|outcome| outcome.message.as_str()),
+        warnings => latest.map(Spawn::warnings).unwrap_or_default(),
+        script => include_str!("form.js"),
     })
 }

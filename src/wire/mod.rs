@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub const PROTOCOL: u32 = 1;
 pub const LINK_PATH: &str = "/launcher/link";
@@ -87,6 +88,8 @@ pub struct Run {
     pub ports: Option<(u16, u16)>,
     pub tunnel: bool,
     pub https: bool,
+    pub gpus: u32,
+    pub sample_seconds: u64,
 }
 
 /// The child's `HOME` and working directory.
@@ -104,6 +107,35 @@ pub enum Home {
 pub enum Report {
     Output(String),
     Status(Status),
+    Reading(Reading),
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Reading {
+    pub hardware: Hardware,
+    pub usage: Option<Vec<GpuUse>>,
+    /// Jupyter has no busy kernel, and has had no activity since the reading before.
+    pub quiet: bool,
+}
+
+/// What the job really got. Each part is null where it is unknown.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, ToSchema)]
+pub struct Hardware {
+    pub cards: Option<Vec<CardSeen>>,
+    pub driver: Option<String>,
+    pub toolkit: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
+pub struct CardSeen {
+    pub name: String,
+    pub memory_mb: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
+pub struct GpuUse {
+    pub percent: Option<u8>,
+    pub memory_mb: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]

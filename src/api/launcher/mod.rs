@@ -12,8 +12,9 @@ use anyhow::{Context, bail};
 use tokio::time::{Instant, interval_at, sleep, timeout};
 
 use super::{Problem, auth};
-use crate::profile::is_plain_name;
+use crate::profile::{Quantity, is_plain_name};
 use crate::scheduler::Reason;
+use crate::spawn::usage::{Gauge, sample_interval};
 use crate::spawn::{Event, Link, Outcome, Spawn, Spawns};
 use crate::wire::{self, Hello, Order, Report, Run, Status};
 
@@ -45,7 +46,9 @@ pub async fn link(
     let id = hello.spawn.clone();
     let link = spawns.link(hello).await.map_err(Problem::from)?;
     actix_web::rt::spawn(async move {
-        let mut conversation = Conversation { spawns, id, session, run_sent: None, limit_sent: 0 };
+        let gauge = spawns.meters.gauge(&id);
+        let mut conversation =
+            Conversation { gauge, spawns, id, session, run_sent: None, limit_sent: 0 };
         if let Err(error) = conversation.hold(link, messages.max_frame_size(MAX_MESSAGE)).await {
             tracing::debug!(spawn = conversation.id, %error, "launcher disconnected");
         }
@@ -71,6 +74,7 @@ struct Conversation {
     spawns: web::Data<Spawns>,
     id: String,
     session: Session,
+    gauge: Gauge,
     run_sent: Option<u32>,
     limit_sent: u64,
 }
@@ -94,7 +98,10 @@ impl Conversation {
                 message = messages.recv() => {
                     silent_beats = 0;
                     match message.context("it hung up")?? {
-                        Message::Text(text) => self.hear(serde_json::from_str(&text)?).await?,
+                        Message::Text(text) => {
+                            let spawn = link.changes.borrow().clone();
+                            self.hear(serde_json::from_str(&text)?, &spawn).await?;
+                        }
                         Message::Close(_) => return Ok(()),
                         _ => {}
                     }
@@ -112,11 +119,29 @@ impl Conversation {
         Ok(timeout(wire::HEARTBEAT, self.session.text(serde_json::to_string(&order)?)).await??)
     }
 
-    async fn hear(&mut self, report: Report) -> anyhow::Result<()> {
+    async fn hear(&mut self, report: Report, spawn: &Spawn) -> anyhow::Result<()> {
         match report {
             Report::Output(text) => {
                 if let Err(error) = self.spawns.logs.append(&self.id, text).await {
                     tracing::warn!(spawn = self.id, %error, "cannot keep the job's output");
+                }
+            }
+            Report::Reading(mut reading) => {
+                if spawn.hardware.cards.is_none() && spawn.hardware != reading.hardware {
+                    self.spawns.notify(self.id.clone(), Event::Measured(reading.hardware.clone()));
+                }
+                reading.usage.iter_mut().for_each(|cards| cards.truncate(64));
+                let idle = self.gauge.add(spawn, reading);
+                if let Some(limit) =
+                    spawn.plan.job.idle_limit.filter(|limit| idle >= limit.duration())
+                {
+                    let message = format!(
+                        "Its GPUs and Jupyter were both idle for {}, so the GPUs were given back.",
+                        limit.label()
+                    );
+                    self.spawns
+                        .apply(self.id.clone(), Event::Stop(Outcome::new(Reason::Idle, message)))
+                        .await?;
                 }
             }
             Report::Status(status) => {
@@ -125,6 +150,8 @@ impl Conversation {
                 self.spawns.apply(self.id.clone(), Event::Reported(status)).await?;
                 if ended {
                     self.send(Order::Goodbye).await?;
+                    // An open connection would keep the spawn from being settled.
+                    bail!("it has ended");
                 }
             }
         }
@@ -149,12 +176,16 @@ impl Conversation {
     }
 
     async fn run_for(&self, spawn: &Spawn, host: &str) -> anyhow::Result<Run> {
-        let Some(launch) = self.spawns.launch(self.id.clone()).await? else {
+        let Some(mut launch) = self.spawns.launch(self.id.clone()).await? else {
             bail!("it has ended")
         };
         let (plan, job) = (&spawn.plan, &spawn.plan.job);
         let ports = self.spawns.context.clusters.get(&plan.cluster).and_then(|c| c.settings.ports);
+        let ends_at = spawn.ends_at().map(|time| time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string());
+        launch.env.extend(ends_at.map(|time| ("GPUSPAWNER_ENDS_AT".to_owned(), time)));
         Ok(Run {
+            gpus: job.gpus,
+            sample_seconds: sample_interval(job.idle_limit).as_secs(),
             number: spawn.run,
             setup: job.setup_script(plan.note.as_deref()).map_err(anyhow::Error::msg)?,
             command: job.command_line(&launch.command),

@@ -15,11 +15,8 @@ use super::{ConfigFile, health};
 use crate::config::Config;
 use crate::job::Job;
 use crate::profile::{Options, Shelf, Span};
-use crate::scheduler::{Clusters, Kind, account};
+use crate::scheduler::{Clusters, Kind, account, blames_account};
 use report::{Finding, Report};
-
-/// How Grid Engine and Slurm refuse an account that may not submit, as the service's often is.
-const NOT_A_SUBMITTER: [&str; 3] = ["minimum user id", "minimum group id", "Invalid account"];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -107,10 +104,6 @@ async fn check_profiles(
             Err(error) => Finding::failure(&subject, error, "Mend the cluster's failures first."),
         });
     }
-}
-
-fn blames_account(refusal: &str) -> bool {
-    NOT_A_SUBMITTER.iter().any(|words| refusal.contains(words))
 }
 
 async fn check_service(config: &Config, is_needed: bool, report: &mut Report) {

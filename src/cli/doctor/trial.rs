@@ -1,10 +1,8 @@
 //! One real job, through the running service, with the node's checks in place of Jupyter.
 
-use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
-use clap::Parser;
 use indicatif::ProgressBar;
 use reqwest::{Method, Url};
 use serde_json::json;
@@ -13,7 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::node::FINDINGS_PREFIX;
 use super::report::{Finding, Report};
 use super::{Arguments, cluster};
-use crate::cli::client::{Client, Connection};
+use crate::cli::client::Client;
 use crate::cli::health;
 use crate::config::Config;
 use crate::job::Job;
@@ -62,7 +60,7 @@ pub async fn run(
     let life = Span::from_seconds(arguments.wait.seconds() + 3600);
     let token = tokens.create(&token_name, Role::Hub, Some(life)).await?;
     let url = arguments.url.as_ref().map_or_else(|| health::local_url(config), Url::to_string);
-    let trial = Trial { client: connect(&url, &token)?, cluster, user, launcher_url };
+    let trial = Trial { client: Client::new(url.parse()?, token)?, cluster, user, launcher_url };
     let result = trial.perform(&request, arguments.wait.duration(), report).await;
     tokens.revoke(token_name).await?;
     result
@@ -79,18 +77,6 @@ fn choose<'a>(shelf: &'a Shelf, wanted: Option<&str>) -> anyhow::Result<(&'a str
     let (name, profile) =
         usable.context("the job needs a profile without a command or container of its own")?;
     Ok((name, profile))
-}
-
-fn connect(url: &str, token: &str) -> anyhow::Result<Client> {
-    #[derive(Parser)]
-    struct Flags {
-        #[command(flatten)]
-        connection: Connection,
-    }
-    let mut file = tempfile::NamedTempFile::new()?;
-    file.write_all(token.as_bytes())?;
-    let path = file.path().to_string_lossy();
-    Flags::try_parse_from(["doctor", "--url", url, "--token-file", &path])?.connection.open()
 }
 
 struct Trial<'a> {

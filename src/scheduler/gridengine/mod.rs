@@ -1,5 +1,6 @@
 //! Grid Engine, through its commands.
 
+mod groups;
 mod jobs;
 mod queues;
 mod request;
@@ -23,6 +24,7 @@ pub struct GridEngine {
     launcher: String,
     gpu_resource: String,
     qstat: String,
+    groups: groups::HostGroups,
 }
 
 impl GridEngine {
@@ -30,6 +32,7 @@ impl GridEngine {
         Self {
             runner: Runner::new(settings, launcher, ENVIRONMENT),
             launcher: launcher.to_owned(),
+            groups: groups::HostGroups::default(),
             gpu_resource: settings.gpu_resource.clone().unwrap_or_else(|| "gpu".into()),
             qstat: settings.bin_dir.clone().unwrap_or_default().join("qstat").display().to_string(),
         }
@@ -82,6 +85,7 @@ impl GridEngine {
 #[async_trait]
 impl Scheduler for GridEngine {
     fn check(&self, job: &Job) -> Vec<Mistake> {
+        self.groups.note(job);
         request::check(job, &self.gpu_resource)
     }
 
@@ -154,10 +158,11 @@ impl Scheduler for GridEngine {
     async fn nodes(&self) -> Result<Option<Vec<Node>>, Unavailable> {
         let listing =
             self.qstat(&["-f", "-F", &self.gpu_resource, "-r", "-u", "*", "-s", "rs"]).await?;
+        self.groups.refresh(&self.runner).await;
         queues::parse(&listing, &self.gpu_resource).map(Some)
     }
 
     fn fits(&self, job: &Job, node: &Node, _cards: &Cards) -> Option<bool> {
-        queues::fits(job, node)
+        queues::fits(job, node, &self.groups)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::groups::HostGroups;
 use super::xml;
 use crate::job::Job;
 use crate::scheduler::{Cards, Node, Unavailable};
@@ -47,17 +48,18 @@ fn closed(queue: &str) -> String {
     format!("closed:{queue}")
 }
 
-pub fn fits(job: &Job, node: &Node) -> Option<bool> {
+pub fn fits(job: &Job, node: &Node, groups: &HostGroups) -> Option<bool> {
     let Some(wanted) = &job.queue else { return Some(true) };
-    // qstat does not say which hosts are in a group.
-    if wanted.contains("@@") || wanted.contains(['*', '?']) {
+    if wanted.contains(['*', '?']) {
         return None;
     }
-    Some(wanted.split(',').any(|instance| {
-        let (queue, host) = instance.split_once('@').unwrap_or((instance, &node.name));
-        node.queues.iter().any(|open| open == queue)
-            && node.name.split('.').next() == host.split('.').next()
-    }))
+    wanted.split(',').try_fold(false, |any, instance| {
+        let (queue, place) = instance.split_once('@').unwrap_or((instance, &node.name));
+        Some(
+            any || (groups.includes(place, &node.name)?
+                && node.queues.iter().any(|open| open == queue)),
+        )
+    })
 }
 
 /// Whether the host has enough GPUs for the job, behind a queue that is closed.

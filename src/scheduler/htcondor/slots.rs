@@ -100,32 +100,15 @@ fn card(description: &str, is_free: bool) -> Cards {
     }
 }
 
-fn words(name: &str) -> Vec<String> {
-    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    words.map(str::to_uppercase).collect()
-}
-
-fn model_words(model: &str) -> Vec<String> {
-    words(Card::named(model).map_or(model, |card| card.model))
-}
-
-/// Whole words, so that A10 is not A100; and a Ti is another card.
+/// `Card::is_model`, as a regular expression.
 pub fn model_pattern(model: &str) -> String {
-    format!("(?<![0-9A-Z]){}(?![0-9A-Z]| TI)", model_words(model).join("[^0-9A-Z]+"))
-}
-
-/// Agrees with `model_pattern`.
-fn is_model(name: &str, model: &str) -> bool {
-    let (name, model) = (words(name), model_words(model));
-    (0..name.len()).any(|at| {
-        name[at..].starts_with(&model) && name.get(at + model.len()).is_none_or(|next| next != "TI")
-    })
+    format!("(?<![0-9A-Z]){}(?![0-9A-Z]| TI)", Card::model_words(model).join("[^0-9A-Z]+"))
 }
 
 pub fn card_fits(job: &Job, cards: &Cards) -> Option<bool> {
     let gpu = &job.gpu;
     let conditions = [
-        gpu.model.as_ref().map(|model| Some(is_model(cards.model.as_ref()?, model))),
+        gpu.model.as_ref().map(|model| Some(Card::is_model(cards.model.as_ref()?, model))),
         gpu.min_capability.map(|least| Some(cards.capability? >= least)),
         gpu.min_memory.map(|least| Some(cards.memory? >= least)),
     ];
@@ -139,10 +122,13 @@ mod tests {
     #[test]
     fn a_model_is_matched_by_whole_words() {
         assert!(
-            is_model("Tesla V100-SXM2-32GB", "v100")
-                && is_model("NVIDIA GeForce GTX 1080", "gtx1080")
+            Card::is_model("Tesla V100-SXM2-32GB", "v100")
+                && Card::is_model("NVIDIA GeForce GTX 1080", "gtx1080")
         );
-        assert!(!is_model("NVIDIA A100", "A10") && !is_model("GeForce GTX 1080 Ti", "GTX 1080"));
+        assert!(
+            !Card::is_model("NVIDIA A100", "A10")
+                && !Card::is_model("GeForce GTX 1080 Ti", "GTX 1080")
+        );
     }
 
     #[test]

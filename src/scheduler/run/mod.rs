@@ -63,6 +63,11 @@ impl Errand {
         Self { input, ..self }
     }
 
+    pub fn variable(mut self, name: &str, value: &str) -> Self {
+        self.env.insert(name.into(), value.into());
+        self
+    }
+
     pub fn within(self, seconds: u64) -> Self {
         Self { seconds, ..self }
     }

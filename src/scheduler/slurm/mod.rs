@@ -52,6 +52,7 @@ impl Slurm {
             Some(owner) => self.errand("squeue", &[&arguments[..], &["--me"]].concat()).user(owner),
             None => self.errand("squeue", &arguments),
         };
+        let errand = errand.variable("SLURM_TIME_FORMAT", "%s");
         let mut jobs = jobs::parse(&self.runner.run(errand).await?.good()?)?;
         self.addresses.add_to(&mut jobs, self).await;
         Ok(jobs)

@@ -1,15 +1,20 @@
 //! What Slurm's states, reasons and errors mean for a notebook.
 
-use crate::scheduler::{JobStatus, Reason, SubmitError, Verdict};
+use crate::scheduler::{JobStatus, Reason, SubmitError, Verdict, Wait};
 use crate::text::one_line;
 
-pub fn status(state: &str, reason: &str, exit_code: Option<i32>) -> JobStatus {
+pub fn status(state: &str, reason: &str, exit_code: Option<i32>, start: Option<i64>) -> JobStatus {
     let ended = |why| JobStatus::Ended(Verdict { exit_code, ..Verdict::new(why) });
     match (state, reason) {
         ("PENDING" | "REQUEUED" | "REQUEUE_HOLD" | "RESV_DEL_HOLD" | "SPECIAL_EXIT", _) => {
             match never_starts(reason) {
                 Some(why) => JobStatus::Stuck(Verdict::because(Reason::Rejected, why)),
-                None => JobStatus::Pending(waits_because(reason)),
+                None => JobStatus::Pending(Some(Wait {
+                    words: waits_because(reason).unwrap_or_default(),
+                    is_for_room: ["Resources", "Priority"].contains(&reason)
+                        || reason.starts_with("Nodes required"),
+                    starts_at: start.and_then(|start| jiff::Timestamp::from_second(start).ok()),
+                })),
             }
         }
         ("CONFIGURING", _) | ("RUNNING", "Prolog") => {
@@ -54,8 +59,12 @@ fn waits_because(reason: &str) -> Option<String> {
         "Resources" => "the GPUs, cores or memory that it needs are in use",
         "Priority" => "other jobs are ahead of it",
         "PartitionDown" | "PartitionInactive" => "the queue is closed for now",
+        "BeginTime" => "it is set to start later",
         "Reservation" => "its reservation has not begun",
-        _ if reason.starts_with("ReqNodeNotAvail") || reason.starts_with("Nodes required") => {
+        _ if reason.starts_with("Nodes required") => {
+            "the nodes that it needs are in use, down or reserved"
+        }
+        _ if reason.starts_with("ReqNodeNotAvail") => {
             "the nodes that it needs are down, drained or reserved"
         }
         _ if limit && reason.contains("GRES") => "you are at your account's GPU limit",

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::{LAUNCHER_GRACE, Submit, Tracked, messages};
 use crate::scheduler::Reason;
 use crate::spawn::{Outcome, State};
-use crate::wire::{Cause, Status};
+use crate::wire::{Cause, Hardware, Status};
 
 /// How long after the launcher's last word the scheduler has to give its own reason.
 const VERDICT_PATIENCE: Duration = Duration::from_secs(5);
@@ -65,6 +65,20 @@ impl Tracked {
                     self.end();
                 }
             }
+        }
+    }
+
+    /// The first good answer stands, so a probe that fails later neither erases nor rewrites it.
+    pub(super) fn measured(&mut self, hardware: Hardware) {
+        let known = &self.spawn.hardware;
+        if known.cards.is_some() || (hardware.cards.is_none() && *known != Hardware::default()) {
+            return;
+        }
+        self.spawn.hardware = crate::spawn::hardware::tidy(hardware);
+        match self.spawn.state {
+            State::Starting => self.spawn.message = messages::starting(&self.spawn),
+            State::Ready => self.spawn.message = messages::ready(&self.spawn),
+            _ => {}
         }
     }
 

@@ -20,10 +20,8 @@ pub fn queued(spawn: &Spawn, why: Option<&str>) -> String {
 }
 
 fn with_note(spawn: &Spawn, message: String) -> String {
-    match &spawn.plan.note {
-        Some(note) => format!("{message}. {note}"),
-        None => message,
-    }
+    let notes: Vec<_> = spawn.plan.note.iter().cloned().chain(spawn.warnings()).collect();
+    if notes.is_empty() { message } else { format!("{message}. {}", notes.join(" ")) }
 }
 
 pub fn starting(spawn: &Spawn) -> String {

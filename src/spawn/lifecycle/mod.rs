@@ -12,7 +12,7 @@ pub use scheduler::Listing;
 
 use super::{Outcome, Spawn, State};
 use crate::scheduler::{Reason, SubmitError};
-use crate::wire::Status;
+use crate::wire::{Hardware, Status};
 
 /// How long a launcher that was told to stop has, before its job is cancelled over its head.
 const LAUNCHER_GRACE: Duration = Duration::from_secs(15);
@@ -32,6 +32,7 @@ pub enum Event {
     },
     Unlinked,
     Reported(Status),
+    Measured(Hardware),
     Reached {
         run: u32,
         port: u16,
@@ -72,6 +73,7 @@ impl Tracked {
             Event::Listed(listing) => self.listed(&listing, site, now),
             Event::CancelAnswered => self.cancel_answered(now),
             Event::Linked { instance, job } => self.linked(instance, job, now),
+            Event::Measured(hardware) => self.measured(hardware),
             Event::Unlinked => self.unlinked(now),
             Event::Reported(status) => self.reported(status, now),
             Event::Reached { run, port, result } => self.reached(run, port, result, now),
@@ -113,7 +115,6 @@ impl Tracked {
     fn taken_over(&mut self, now: Instant) {
         self.spawn.run += 1;
         self.spawn.collected = false;
-        self.spawn.port = None;
         self.memory.port_to_reach = None;
         self.memory.missed_hub = false;
         self.memory.missed_reports = 0;

@@ -98,7 +98,9 @@ impl Tracked {
             self.memory.surplus = staying.map(|other| other.id.clone()).collect();
         }
         match &job.status {
-            JobStatus::Pending(why) => self.pending(why.as_deref(), conclusive, now),
+            JobStatus::Pending(why) => {
+                self.pending(why.as_ref().map(|why| why.words.as_str()), conclusive, now)
+            }
             JobStatus::Running => self.running(job, site, now),
             JobStatus::Finishing => self.finishing(site, now),
             JobStatus::Stuck(verdict) => self.judged(verdict, site, now),

@@ -18,6 +18,7 @@ pub use requests::LinkRefusal;
 
 use super::lifecycle::{Event, Memory, Site, Tracked};
 use super::{Launch, Spawn, State, table};
+use crate::metrics::METRICS;
 use crate::store::StoreError;
 use pace::Pace;
 
@@ -109,6 +110,7 @@ impl Reconciler {
                 return Err(error);
             }
             entry.changes.send_replace(Arc::new(spawn.clone()));
+            count(before, spawn);
             if spawn.revision != before.revision {
                 announce(&self.revisions, spawn);
             }
@@ -170,4 +172,23 @@ fn announce(revisions: &watch::Sender<i64>, spawn: &Spawn) {
         detail = spawn.message,
         "spawn changed"
     );
+}
+
+fn count(before: &Spawn, spawn: &Spawn) {
+    let labels = || vec![("cluster", spawn.plan.cluster.clone())];
+    let since = |time: jiff::Timestamp| jiff::Timestamp::now().duration_since(time).as_secs_f64();
+    if before.launcher.is_none() && spawn.launcher.is_some() {
+        METRICS.queue_wait.get_or_create(&labels()).observe(since(spawn.created_at));
+    }
+    match (spawn.state, &spawn.outcome, spawn.started_at) {
+        (state, ..) if state == before.state => {}
+        (State::Ready, _, Some(started)) if spawn.run == 0 => {
+            METRICS.start.get_or_create(&labels()).observe(since(started))
+        }
+        (State::Ended, Some(outcome), _) => {
+            let reason = serde_json::json!(outcome.reason).as_str().unwrap_or_default().to_owned();
+            METRICS.ended.get_or_create(&[labels(), vec![("reason", reason)]].concat()).inc();
+        }
+        _ => {}
+    }
 }

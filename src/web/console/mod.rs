@@ -10,6 +10,7 @@ mod profiles;
 mod session;
 mod sign_in;
 mod spawns;
+mod usage;
 
 use actix_web::middleware::DefaultHeaders;
 use actix_web::web::{self, ServiceConfig, get, post};
@@ -77,6 +78,7 @@ fn mount_at(base: String, app: &mut ServiceConfig) {
         .route("/spawns", get().to(spawns::list))
         .route("/spawns/{id}", get().to(spawns::show))
         .route("/spawns/{id}/stop", post().to(spawns::stop))
+        .route("/usage", get().to(usage::list))
         .route("/clusters", get().to(clusters::list))
         .route("/sign-in", get().to(sign_in::form))
         .route("/sign-in", post().to(sign_in::with_token))

@@ -28,6 +28,7 @@ static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
         "history.html",
         "spawns.html",
         "spawn.html",
+        "usage.html",
         "clusters.html"
     ];
     for (name, source) in all {

@@ -39,6 +39,11 @@ pub async fn show(admin: Admin, spawns: web::Data<Spawns>, id: web::Path<String>
         spawns.timeline(spawn.id.clone()),
         spawns.logs.read(&spawn.id, Some(LOG_LINES))
     );
+    let points = spawns
+        .meters
+        .points(spawn.id.clone())
+        .await
+        .map_err(|error| admin.place.unavailable(error))?;
     let script = match spawns.context.clusters.get(&spawn.plan.cluster) {
         Some(cluster) => cluster.preview(spawn.plan.job.clone()).unwrap_or_else(|why| why),
         None => "Its cluster is no longer configured.".into(),
@@ -48,6 +53,8 @@ pub async fn show(admin: Admin, spawns: web::Data<Spawns>, id: web::Path<String>
         context! {
             spawn => Serde(spawn.view()),
             client => spawn.plan.client.as_str(),
+            plot => super::usage::plot(&spawn, &points),
+            usage => Serde(spawns.meters.latest(&spawn.id)),
             can_stop => spawn.is_wanted(),
             timeline => Serde(timeline.map_err(|error| admin.place.unavailable(error))?),
             log => log.map_err(|error| admin.place.unavailable(error))?,

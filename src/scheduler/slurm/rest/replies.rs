@@ -81,6 +81,7 @@ struct JobInfo {
     state_reason: String,
     batch_host: String,
     time_limit: Number,
+    start_time: Number,
     exit_code: Exit,
 }
 
@@ -130,6 +131,7 @@ impl JobInfo {
                 state,
                 &self.state_reason,
                 code.and_then(|code| code.try_into().ok()),
+                self.start_time.get().map(i64::from),
             ) {
                 // Only Slurm knows the uid. A job that is never seen to run is given no command.
                 JobStatus::Pending(_) | JobStatus::Running

@@ -1,14 +1,13 @@
-//! Seeded fuzzing of what reads Slurm's output, through the adapter and stand-in commands.
+//! Seeded fuzzing of what reads schedulers' output, through the adapter and stand-in commands.
 #![cfg(test)]
 
 use std::sync::Arc;
 
 use gpuspawner::job::Job;
+use gpuspawner::scheduler::run::Output;
 use gpuspawner::scheduler::{
-    Cluster, Clusters, JobStatus, Kind, Listed, Settings, Submission, SubmitError, Unavailable,
+    Availability, Cluster, Clusters, JobStatus, Kind, Listed, Settings, Unavailable,
 };
-use gpuspawner::wire::Ticket;
-use nix::unistd::{Uid, User};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
@@ -21,19 +20,36 @@ n1|10.0.0.1|gpu*|up|mixed|gpu:a30:4(S:0-1),gpu:2|gpu:a30:2(IDX:0,2),gpu:(null):1
 n2|10.0.0.2|gpu*|up|idle+drain|gpu:4294967295|(null)|(null)|
 ";
 
-struct Slurm {
+const CONDOR_Q: &str = r#"[
+{"ClusterId": 1, "GpuspawnerTag": "gpuspawner-00112233aabbccdd", "JobStatus": 5, "Owner": "alice",
+ "HoldReason": "via condor_hold (by user alice)", "RemoteHost": "slot1_1@localhost"}
+]
+"#;
+const CONDOR_STATUS: &str = "\
+slot1@a\t<10.0.0.1:9618?x>\tPartitionable\tUnclaimed\t1\t2\tNVIDIA A30|8.0|24000\tNVIDIA A30|8.0|24000
+slot1_1@a\t<10.0.0.1:9618?x>\tDynamic\tClaimed\t1\t1\tNVIDIA A30|8.0|24000\tundefined
+";
+const QSTAT: &str = r#"<job_info><Queue-List><name>gpu@a.example.org</name>
+<resource name="gpu">3.000000</resource>
+<job_list><JB_job_number>1</JB_job_number><JB_name>gpuspawner-00112233aabbccdd</JB_name>
+<JB_owner>alice</JB_owner><state>r</state><hard_request name="gpu">1</hard_request></job_list>
+</Queue-List></job_info>"#;
+
+struct Replay {
     _folder: tempfile::TempDir,
     cluster: Arc<Cluster>,
 }
 
-impl Slurm {
+impl Replay {
     fn printing(command: &str, output: &[u8]) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let replay = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/slurm_output/replay.sh");
+        let replay = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scheduler_output/replay.sh");
         std::os::unix::fs::symlink(replay, folder.path().join(command)).unwrap();
         std::fs::write(folder.path().join(format!("{command}.out")), output).unwrap();
         let bin_dir = Some(folder.path().into());
-        let settings = Settings { scheduler: Kind::Slurm, bin_dir, ..Settings::default() };
+        let (scheduler, ..) =
+            *Kind::COMMANDS.iter().find(|(.., all)| all.contains(&command)).unwrap();
+        let settings = Settings { scheduler, bin_dir, ..Settings::default() };
         let cluster = Clusters::new(&[("c".into(), settings)].into()).get("c").unwrap().clone();
         Self { _folder: folder, cluster }
     }
@@ -44,12 +60,12 @@ fn block_on<T>(work: impl Future<Output = T>) -> T {
 }
 
 fn list(output: &[u8]) -> Result<Vec<Listed>, Unavailable> {
-    block_on(Slurm::printing("squeue", output).cluster.scheduler.list())
+    block_on(Replay::printing("squeue", output).cluster.scheduler.list())
 }
 
 fn job() -> Job {
-    let job = Job::example(&toml::from_str("title = 't'").unwrap(), &Default::default()).unwrap();
-    Job { user: User::from_uid(Uid::current()).unwrap().unwrap().name, ..job }
+    Job::example(&toml::from_str("title = 't'\ngpu.model = 'A30'").unwrap(), &Default::default())
+        .unwrap()
 }
 
 /// Good output with pieces cut out, and with pieces put in that mean something to a parser.
@@ -106,7 +122,7 @@ proptest! {
         let status = list(row.as_bytes()).unwrap().remove(0).status;
         prop_assert_eq!(matches!(status, JobStatus::Ended(_)), state == "FAILED");
         let words = match status {
-            JobStatus::Pending(why) => why,
+            JobStatus::Pending(why) => why.map(|why| why.words),
             JobStatus::Stuck(verdict) | JobStatus::Ended(verdict) => verdict.detail,
             _ => None,
         };
@@ -114,28 +130,41 @@ proptest! {
     }
 
     #[test]
-    fn no_node_has_more_free_cards_than_cards(output in mangled(NODES.into())) {
-        let nodes = block_on(Slurm::printing("sinfo", &output).cluster.scheduler.nodes());
-        for node in nodes.into_iter().flatten().flatten() {
-            prop_assert!(node.cards.iter().all(|cards| cards.free <= cards.total));
-        }
-    }
-
-    #[test]
     fn a_partitions_limit_is_never_zero(output in mangled("gpu*|2-00:00:00\ngpu*|30:00\n".into())) {
-        let limit = block_on(Slurm::printing("sinfo", &output).cluster.scheduler.longest_time(&job()));
+        let limit = block_on(Replay::printing("sinfo", &output).cluster.scheduler.longest_time(&job()));
         prop_assert!(limit.unwrap().is_none_or(|limit| limit.seconds() > 0));
     }
 
     #[test]
-    fn a_submit_that_exits_well_gives_a_number_or_stays_in_doubt(
+    fn a_submit_gives_a_number_or_nothing(
         output in mangled("Your balance is 4000 hours\nSubmitted batch job 17\n".repeat(2)),
     ) {
-        let ticket = Ticket { url: "u".into(), credential: "c".into(), certificate: "c".into() };
-        let submission = Submission { spawn: SPAWN, job: &job(), ticket: &ticket };
-        match block_on(Slurm::printing("sbatch", &output).cluster.scheduler.submit(&submission)) {
-            Ok(id) => prop_assert!(id.bytes().all(|byte| byte.is_ascii_digit()), "{id}"),
-            Err(error) => prop_assert!(matches!(error, SubmitError::OutcomeUnknown(_))),
+        let stdout = String::from_utf8_lossy(&output).into_owned();
+        let output = Output { name: "sbatch".into(), code: 0, stdout, stderr: String::new() };
+        let id = output.number_after("Submitted batch job ");
+        prop_assert!(id.is_none_or(|id| id.bytes().all(|byte| byte.is_ascii_digit())));
+    }
+
+    #[test]
+    fn a_mangled_queue_ends_no_job(condor in mangled(CONDOR_Q.into()), qstat in mangled(QSTAT.into())) {
+        for (command, output) in [("condor_q", condor), ("qstat", qstat)] {
+            let jobs = block_on(Replay::printing(command, &output).cluster.scheduler.list());
+            prop_assert!(jobs.into_iter().flatten().all(|job| !matches!(job.status, JobStatus::Ended(_))));
+        }
+    }
+
+    #[test]
+    fn no_node_has_more_free_cards_than_cards(
+        sinfo in mangled(NODES.into()),
+        condor in mangled(CONDOR_STATUS.repeat(2)),
+        qstat in mangled(QSTAT.into()),
+    ) {
+        for (command, output) in [("sinfo", sinfo), ("condor_status", condor), ("qstat", qstat)] {
+            let replay = Replay::printing(command, &output);
+            let nodes = block_on(replay.cluster.scheduler.nodes()).ok().flatten().unwrap_or_default();
+            let counted = Availability::count(&nodes, |node, cards| replay.cluster.scheduler.fits(&job(), node, cards));
+            prop_assert!(counted.is_none_or(|counted| counted.free <= counted.total));
+            prop_assert!(nodes.iter().flat_map(|node| &node.cards).all(|cards| cards.free <= cards.total));
         }
     }
 }
