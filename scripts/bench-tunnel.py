@@ -2,7 +2,8 @@
 
 Needs what `scripts/test --clusters` installs, `tests/rig/sshd.sh up`, and root:
 
-    GPUSPAWNER_TEST_CLUSTERS=1 /opt/gpuspawner-rig/venv/hub6/bin/python scripts/bench-tunnel.py PROGRAM
+    export GPUSPAWNER_TEST_CLUSTERS=1
+    /opt/gpuspawner-rig/venv/hub6/bin/python scripts/bench-tunnel.py PROGRAM
 
 PROGRAM is a release build of gpuspawner that other users can run.
 """

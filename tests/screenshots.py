@@ -8,7 +8,6 @@ import os
 import pytest
 
 from harness import REPOSITORY, wait_for
-from test_browser import log_in
 from test_console import press, sign_in_through_hub, start_with_console
 
 IMAGES = REPOSITORY / "docs/images"
@@ -86,7 +85,7 @@ def test_take_screenshots(hub, unstarted, page):
         capture(page, name)
 
     user = page.context.browser.new_page(viewport={"width": 900, "height": 480})
-    log_in(user, hub)
+    hub.log_in(user)
     dropdown = user.get_by_label("GPU", exact=True)
     dropdown.select_option("a30")
     user.screenshot(path=IMAGES / "dropdown.png")

@@ -4,23 +4,15 @@ import pytest
 from playwright.sync_api import expect
 
 from harness import wait_for
-from harness.hub import PASSWORD
 
 CELL = "import os; e = os.environ; print(e['USER'], e['CUDA_VISIBLE_DEVICES'], e['CUDA_ROOT'])"
-
-
-def log_in(page, hub, user=None):
-    page.goto(hub.url)
-    page.fill("[name=username]", user or hub.user)
-    page.fill("[name=password]", PASSWORD)
-    page.click("#login_submit")
 
 
 @pytest.mark.on("slurm")
 def test_alice_picks_two_v100s_and_runs_a_cell(hub, unstarted, backend, page):
     unstarted.add_shipped_profiles()
     service = unstarted.start()
-    log_in(page, hub.start())
+    hub.start().log_in(page)
     page.get_by_label("GPU", exact=True).select_option("v100")
     page.get_by_label("GPUs").select_option("2")
     page.get_by_role("button", name="Start").click()
@@ -56,7 +48,7 @@ def test_a_failure_shows_its_cause_and_log_and_markup_stays_text(hub, unstarted,
         "command = ['sh', '-c', 'echo \"<i>out of cheese</i>\"; echo the end; exit 2']",
     )
     unstarted.start()
-    log_in(page, hub.start())
+    hub.start().log_in(page)
     page.select_option("[name=profile]", label="<i>Fails</i>")
     expect(page.locator("#gpuspawner-details")).to_contain_text("</template><i>no</i>")
     page.get_by_role("button", name="Start").click()

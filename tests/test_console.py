@@ -8,7 +8,6 @@ from playwright.sync_api import expect
 
 from harness import wait_for
 from harness.hub import PASSWORD, run_cell
-from test_browser import log_in
 
 SERVICE_TOKEN = "a-service-token-for-tests"
 
@@ -81,7 +80,7 @@ def test_an_admin_adds_a_card_and_restores_a_revision_while_it_is_in_use(
     press(page, "Save")
 
     alice = page.context.browser.new_page()
-    log_in(alice, hub)
+    hub.log_in(alice)
     alice.get_by_label("GPU", exact=True).select_option(label="Two V100s")
     alice.get_by_role("button", name="Start").click()
     wait_for(lambda: hub.servers().get("", {}).get("ready"), seconds=90)

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import is_listening, wait_for
+from harness import is_listening, run, wait_for
 from harness.hub import run_cell
 
 both_hubs = pytest.mark.parametrize("hub", [5, 6], indirect=True, ids=["hub5", "hub6"])
@@ -90,7 +90,7 @@ def test_hub_names_are_mapped_to_accounts_without_collisions(hub, service):
     assert "mapped to another" in refused.text + str(list(hub.progress()))
 
 
-@pytest.mark.on("slurm")
+@pytest.mark.on("gridengine")
 @pytest.mark.parametrize("starts_meanwhile", [False, True])
 def test_a_queued_job_is_taken_over_after_the_hub_is_killed(hub, service, starts_meanwhile):
     service.add_profile("waits", service.backend.waits)
@@ -100,7 +100,11 @@ def test_a_queued_job_is_taken_over_after_the_hub_is_killed(hub, service, starts
     hub.stop(signal.SIGKILL)
     if starts_meanwhile:
         service.backend.let_start(first)
-        wait_for(lambda: hub.spawns()[0]["state"] == "ready", 90)
+        # Jupyter tries its hub for 46 s, and exits.
+        wait_for(lambda: "(attempt 5/5)" in service.job_log(first), 90)
+        jupyter = ["pgrep", "-f", f"{hub.bin}/jupyterhub-singleuser", "-P"]
+        launcher = run("pgrep", "-f", f"launch {first['id']} --job").stdout.strip()
+        wait_for(lambda: not run(*jupyter, launcher, check=False).stdout, 60)
     hub.start().server_api("POST", json={"profile": "waits"})
     if not starts_meanwhile:
         until(hub.progress(), "waiting in the queue")

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -170,15 +169,11 @@ def test_a_node_with_an_ipv6_address_works(unstarted):
 def test_internal_ssl_needs_no_shared_folder_and_leaves_no_key(hub, unstarted, connect):
     unstarted.configure(cluster={"connect": connect})
     unstarted.start()
-    proxy = [
-        shutil.which("node"),
-        "/opt/gpuspawner-rig/proxy/node_modules/.bin/configurable-http-proxy",
-    ]
     hub.start(f"""
 c.JupyterHub.internal_ssl = True
 c.JupyterHub.hub_bind_url = "https://127.0.0.1:{hub.ports[1]}"
 c.ConfigurableHTTPProxy.api_url = "https://127.0.0.1:{hub.ports[2]}"
-c.ConfigurableHTTPProxy.command = {proxy}
+{hub.own_proxy}
 """).launch()
     assert hub.spawns()[0]["endpoint"]["url"].startswith("https://")
     key = run_cell(hub.kernel(), "import os; print(os.environ['JUPYTERHUB_SSL_KEYFILE'])").strip()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import uuid
@@ -17,6 +18,14 @@ TOKEN = "an-api-token-for-tests"
 
 
 class Hub:
+    # JupyterHub's own, which streams events and does TLS. Only `--clusters` installs it.
+    own_proxy = "c.ConfigurableHTTPProxy.command = " + repr(
+        [
+            shutil.which("node"),
+            "/opt/gpuspawner-rig/proxy/node_modules/.bin/configurable-http-proxy",
+        ]
+    )
+
     def __init__(self, service, version=6):
         self.service, self.user = service, service.backend.user
         self.bin = BIN.parents[1] / f"hub{version}/bin"
