@@ -6,16 +6,14 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from ipaddress import ip_address
-from pathlib import Path
 from typing import Any
-from urllib.parse import urlparse
 
 import traitlets
 from jupyterhub.spawner import Spawner
 from jupyterhub.utils import maybe_future
 from traitlets import default
 
+from . import certificates
 from .client import Json, Refused, Unknown
 from .failure import SpawnFailure
 from .follower import (
@@ -34,19 +32,6 @@ LOG_LINES = 20
 END_SECONDS = 8
 # A deleted account looks just like a user directory that is down.
 DIRECTORY_SECONDS = 300
-CERTIFICATE_VARIABLES = {
-    "keyfile": "JUPYTERHUB_SSL_KEYFILE",
-    "certfile": "JUPYTERHUB_SSL_CERTFILE",
-    "cafile": "JUPYTERHUB_SSL_CLIENT_CA",
-}
-
-
-def alt_name(url: str) -> str:
-    host = urlparse(url).hostname or ""
-    try:
-        return f"IP:{ip_address(host)}"
-    except ValueError:
-        return f"DNS:{host}"
 
 
 class GPUSpawner(Spawner):
@@ -174,21 +159,10 @@ class GPUSpawner(Spawner):
             raise SpawnFailure(503, f"The GPUs cannot be listed just now ({error}).") from None
         return str(reply["html"])
 
-    async def create_certs(self) -> dict[str, str]:
-        """For `internal_ssl`. The launcher writes the files on the node."""
-        names = self.ssl_alt_names
-        # A tunnel's endpoint is on the service's host.
-        own = list(await maybe_future(names(self) if callable(names) else names))
-        self.ssl_alt_names = [*own, alt_name(self.url)]
-        try:
-            paths: dict[str, str] = await super().create_certs()
-        finally:
-            self.ssl_alt_names = names
+    async def create_certs(self) -> certificates.Paths:
+        paths = await certificates.create(self, super().create_certs)
         # Read at once: the same user's next server overwrites them.
-        self._files = {
-            f"GPUSPAWNER_FILE_{variable}": Path(paths[key]).read_text()
-            for key, variable in CERTIFICATE_VARIABLES.items()
-        }
+        self._files = certificates.as_variables(paths)
         return paths
 
     async def start(self) -> str:
