@@ -1,0 +1,1 @@
+"""What `scripts/bench` runs. It drives the product through the tests' harness."""
