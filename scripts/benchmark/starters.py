@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -86,7 +87,8 @@ class OnHub:
         self.hub.start(common + settings)
 
     def close(self) -> None:
-        self.hub.stop()
+        # With 50 starts under way, batchspawner's hub is slow to shut down.
+        self.hub.stop(signal.SIGKILL)
         self.service.clean_up()
 
     def pids(self) -> list[int]:
@@ -112,7 +114,14 @@ class OnHub:
             return Started(self.jupyter.facts(server), asked_at, probed.result()[0], ready_at)
 
     def forgotten_at(self, server: str) -> float:
-        return moment_when(lambda: server not in self.hub.servers())
+        start = time.time()
+
+        def is_forgotten() -> bool:
+            # Over a long wait, asking at the full rate would keep a core busy.
+            time.sleep((time.time() - start) / 100)
+            return server not in self.hub.servers()
+
+        return moment_when(is_forgotten)
 
     def stop(self, server: str, job: str) -> None:
         self.hub.server_api("DELETE", server).raise_for_status()
