@@ -1,6 +1,7 @@
 """Thousands of launchers in one process. Each speaks src/wire.rs on a TLS connection of its own."""
 
 import asyncio
+import asyncio.sslproto
 import functools
 import json
 import random
@@ -30,6 +31,8 @@ class Launchers:
         self.queue, self.served = queue, served
 
     def run(self) -> None:
+        # asyncio would give each connection 256 KiB, and spend its time clearing them.
+        asyncio.sslproto.SSLProtocol.max_size = 8 * 1024
         asyncio.run(self.follow_submits())
 
     async def follow_submits(self) -> None:
