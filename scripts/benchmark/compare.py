@@ -31,9 +31,9 @@ def start_and_stop(starter: OnHub | ByHand, server: str, samples: Samples) -> St
     # A Jupyter that has only just answered is still busy starting.
     time.sleep(0.5)
     if isinstance(starter, Gpuspawner):
-        launcher = psutil.Process(started.facts["pid"]).parent().memory_full_info()
+        launcher = psutil.Process(started.facts["pid"]).parent().memory_info()
         samples["resident"].append(launcher.rss / 1e6)
-        samples["private"].append(launcher.uss / 1e6)
+        samples["private"].append((launcher.rss - launcher.shared) / 1e6)
     samples["stop"].append(seconds_of(partial(starter.stop, server, started.job)))
     return started
 

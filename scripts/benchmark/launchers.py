@@ -1,4 +1,4 @@
-"""Thousands of launchers in one process. Each speaks src/wire.rs on a TLS connection of its own."""
+"""Thousands of launchers in one process. Each speaks src/wire on a TLS connection of its own."""
 
 import asyncio
 import asyncio.sslproto
@@ -15,6 +15,11 @@ import aiohttp
 PROTOCOL = 1
 # As in src/launcher/link.rs.
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.2, 3.0
+READING = {
+    "hardware": {"cards": [{"name": "NVIDIA A30", "memory_mb": 24576}], "driver": "550.54.15"},
+    "usage": [{"percent": 50, "memory_mb": 8000}],
+    "quiet": False,
+}
 
 
 @functools.cache
@@ -22,6 +27,13 @@ def pinned(certificate: str) -> ssl.SSLContext:
     context = ssl.create_default_context(cadata=certificate)
     context.check_hostname = False
     return context
+
+
+async def keep_sampling(socket: aiohttp.ClientWebSocketResponse, seconds: int) -> None:
+    with suppress(aiohttp.ClientError, OSError):
+        while True:
+            await socket.send_json({"reading": READING})
+            await asyncio.sleep(seconds)
 
 
 class Launchers:
@@ -71,13 +83,13 @@ class Launchers:
 
     async def converse(self, socket: aiohttp.ClientWebSocketResponse) -> bool:
         """Returns whether the job is over."""
-        runs = 0
+        samplers = []
         try:
             await socket.send_json({"status": "starting"})
             async for message in socket:
                 match message.json() if message.type == aiohttp.WSMsgType.TEXT else None:
-                    case {"run": {"number": run}}:
-                        runs += 1
+                    case {"run": {"number": run, "sample_seconds": seconds}}:
+                        samplers.append(asyncio.create_task(keep_sampling(socket, seconds)))
                         self.served.value += 1
                         await socket.send_json({"output": "Jupyter is starting.\n" * 100})
                         ready = {"run": run, "port": self.port}
@@ -88,4 +100,6 @@ class Launchers:
                         return True
             return False
         finally:
-            self.served.value -= runs
+            for sampler in samplers:
+                sampler.cancel()
+                self.served.value -= 1

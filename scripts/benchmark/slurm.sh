@@ -12,7 +12,7 @@ sbatch)
         esac
     done
     [ ! -e slow ] || sleep 0.1
-    echo "$$|$USER|RUNNING|0|node$(($$ % 100))|2-00:00:00|None|$name" >>listing
+    echo "$$|$USER|RUNNING|0|node$(($$ % 100))|2-00:00:00@0|None|$name" >>listing
     printf '%s %s %s\n' "${name#*-}" $$ "$ticket" >>tickets
     echo submitted >>calls
     echo "Submitted batch job $$"
