@@ -52,6 +52,8 @@ class Launchers:
         jupyter = await asyncio.start_server(lambda _, w: w.close(), "127.0.0.1", backlog=4096)
         self.port = jupyter.sockets[0].getsockname()[1]
         self.session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+        # Real ones have a core each. Sharing one, thousands at once would all time out.
+        self.handshakes = asyncio.Semaphore(64)
         launchers, line = [], ""
         with (self.queue / "tickets").open() as tickets:
             while True:
@@ -67,12 +69,14 @@ class Launchers:
         pause = 0.0
         while True:
             with suppress(aiohttp.ClientError, OSError):
-                async with self.session.ws_connect(
-                    ticket["url"] + "/launcher/link",
-                    params={"protocol": PROTOCOL, "spawn": spawn, "instance": job, "job": job},
-                    headers={"Authorization": f"Bearer {ticket['credential']}"},
-                    ssl=pinned(ticket["certificate"]),
-                ) as socket:
+                async with self.handshakes:
+                    socket = await self.session.ws_connect(
+                        ticket["url"] + "/launcher/link",
+                        params={"protocol": PROTOCOL, "spawn": spawn, "instance": job, "job": job},
+                        headers={"Authorization": f"Bearer {ticket['credential']}"},
+                        ssl=pinned(ticket["certificate"]),
+                    )
+                async with socket:
                     pause = 0.0
                     if await self.converse(socket):
                         break
