@@ -48,14 +48,15 @@ pub fn read_token(path: &Path) -> anyhow::Result<String> {
     Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
 }
 
-/// For sending secrets to `url`: through no proxy.
+/// For sending secrets to `url`: through no proxy, and after no redirect.
+pub fn http_builder(url: &str) -> reqwest::ClientBuilder {
+    let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+    // Without roots of its own, reqwest fails on a machine that has no CA certificates.
+    if url.starts_with("http:") { builder.tls_certs_only([]) } else { builder }
+}
+
 pub fn http_client(url: &reqwest::Url, patience: Duration) -> reqwest::Result<reqwest::Client> {
-    let builder = reqwest::Client::builder().no_proxy().timeout(patience);
-    match url.scheme() {
-        // Otherwise reqwest fails on a machine without CA certificates.
-        "http" => builder.tls_certs_only([]).build(),
-        _ => builder.build(),
-    }
+    http_builder(url.as_str()).timeout(patience).build()
 }
 
 /// Signs clients' tokens.

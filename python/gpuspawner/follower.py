@@ -99,6 +99,17 @@ class Follower:
         if held := self._held.get(view["id"]):
             held.update(view)
 
+    def _catch_up(self, reply: Json, reported: dict[str, int]) -> None:
+        for view in reply["changed"]:
+            held = self._held.get(view["id"])
+            # Revisions go back when the service is restored from a backup.
+            if held and view["revision"] < reported[held.id]:
+                held.view = {}
+            self._deliver(view)
+        for held in filter(None, map(self._held.get, reply["unknown"])):
+            held.view = {}
+            held.on_change()
+
     async def _listen(self) -> None:
         while True:
             with suppress(Unknown, Refused):
@@ -138,15 +149,14 @@ class Follower:
             self._report_now.clear()
             try:
                 await self.send_stops()
-                held = {held.id: held.view.get("revision", 0) for held in self._held.values()}
-                reply = await self.client.json("PUT", "/holdings", {"spawns": held})
+                reported = {held.id: held.view.get("revision", 0) for held in self._held.values()}
+                reply = await self.client.json("PUT", "/holdings", {"spawns": reported})
             except (Unknown, Refused) as error:
                 if str(error) != complaint:
                     self.log.warning("gpuspawner: %s (servers are left as they are)", error)
                 complaint, pause = str(error), RETRY_SECONDS
             else:
-                for view in reply["changed"]:
-                    self._deliver(view)
+                self._catch_up(reply, reported)
                 complaint, pause = "", reply["next_report_seconds"]
             with suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(self._report_now.wait(), pause)

@@ -27,6 +27,7 @@ from .follower import (
 )
 
 PERCENT = {"submitting": 10, "queued": 25, "starting": 60, "ready": 90, "stopping": 90, "ended": 90}
+ON_ITS_WAY = ("submitting", "queued", "starting")
 LOG_LINES = 20
 # How long to wait for the end to be confirmed; the service sees it through either way.
 END_SECONDS = 8
@@ -68,6 +69,10 @@ class GPUSpawner(Spawner):
     @default("token_file")
     def _token_file_from_environment(self) -> str:
         return os.environ.get("GPUSPAWNER_TOKEN_FILE", "")
+
+    @default("env_keep")
+    def _none_of_the_hubs_paths(self) -> list[str]:
+        return ["JUPYTERHUB_SINGLEUSER_APP"]
 
     @default("start_timeout")
     def _wait_out_the_queue(self) -> int:
@@ -186,7 +191,7 @@ class GPUSpawner(Spawner):
                 raise await self._failure(held)
             if view["endpoint"]:
                 return str(view["endpoint"]["url"])
-            await self._until(lambda: held.view["state"] == "ready" or held.is_over)
+            await self._until(lambda: held.view.get("state", "unknown") not in ON_ITS_WAY)
 
     async def _persist(self, call: Callable[[], Any]) -> Any:
         """Waits out a service that is away, and says so on the progress page."""
@@ -211,7 +216,7 @@ class GPUSpawner(Spawner):
         log = ""
         with suppress(Unknown, Refused):
             log = await self._follower().client.text(f"/spawns/{held.id}/log?lines={LOG_LINES}")
-        return SpawnFailure(500, held.view["message"], log)
+        return SpawnFailure(500, held.view.get("message", "The job has ended."), log)
 
     async def progress(self) -> AsyncIterator[Json]:
         shown = ""

@@ -44,8 +44,10 @@ pub struct Holdings {
 
 #[derive(Serialize, ToSchema)]
 pub struct HoldingsReply {
-    /// The spawns of which there is a later revision.
+    /// The spawns of which there is another revision.
     changed: Vec<SpawnView>,
+    /// Those that are not on record under this token's name, as after restoring a backup.
+    unknown: Vec<String>,
     /// When to report again.
     next_report_seconds: f64,
 }
@@ -61,9 +63,10 @@ pub async fn report_holdings(
     payload: web::Payload,
 ) -> Result<web::Json<HoldingsReply>, Problem> {
     let holdings: Holdings = body::json(payload).await?;
-    let changed = spawns.hub_reports(caller.0.name, holdings.spawns).await?;
+    let (changed, unknown) = spawns.hub_reports(caller.0.name, holdings.spawns).await?;
     Ok(web::Json(HoldingsReply {
         changed: changed.iter().map(Spawn::view).collect(),
+        unknown,
         next_report_seconds: spawns.context.waiting_interval().as_secs_f64(),
     }))
 }

@@ -157,6 +157,9 @@ impl From<LinkRefusal> for Problem {
     fn from(refusal: LinkRefusal) -> Self {
         match refusal {
             LinkRefusal::Store(error) => error.into(),
+            LinkRefusal::Crowded => {
+                Self::new(StatusCode::TOO_MANY_REQUESTS, "too_many_links", refusal)
+            }
             LinkRefusal::Over => Self::new(StatusCode::GONE, "spawn_over", refusal),
             LinkRefusal::Unknown => Self::not_found(refusal),
         }

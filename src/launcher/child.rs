@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use tokio::net::unix::pipe;
 use tokio::task::JoinHandle;
 
 use super::output::{LastWords, Output};
-use super::place::Place;
+use super::place::{Place, SCRATCH_VARIABLE, write_files};
 use super::port::Port;
 use super::probe::{Listener, Probe};
 use super::sampler::Sampler;
@@ -25,6 +25,8 @@ pub struct Child {
     pub answered: JoinHandle<Listener>,
     output: JoinHandle<LastWords>,
     sampler: JoinHandle<()>,
+    /// A private folder that is made when needed.
+    scratch: PathBuf,
 }
 
 /// With `internal_ssl`, Jupyter wants a certificate from every caller; its own is the one at hand.
@@ -51,13 +53,19 @@ impl Child {
         let scheme = if run.https { "https" } else { "http" };
         let mut url = reqwest::Url::parse(&format!("{scheme}://{}", port.address))?;
         url.set_path(run.env.get("JUPYTERHUB_SERVICE_PREFIX").map_or("/", String::as_str));
-        let mut env = place.write_files(&run.env)?;
+        let scratch =
+            std::env::temp_dir().join(format!("gpuspawner-{}", crate::keys::random_hex(8)));
+        let mut env = write_files(&scratch, &run.env)?;
         env.insert("JUPYTERHUB_SERVICE_URL".into(), url.to_string());
 
         let ((stdin, feeder), (collector, stdout)) = (std::io::pipe()?, std::io::pipe()?);
         let mut bash = Command::new("/bin/bash");
-        bash.args(["-c", &run.setup, "gpuspawner-setup"]).arg(own_binary()).arg("launch-command");
-        bash.arg("--scratch").arg(&place.scratch);
+        // Other users can read arguments, and a profile may hold a licence key.
+        bash.env("GPUSPAWNER_SETUP", format!("unset GPUSPAWNER_SETUP\n{}", run.setup))
+            .env(SCRATCH_VARIABLE, &scratch);
+        bash.args(["-c", "eval \"$GPUSPAWNER_SETUP\"", "gpuspawner-setup"])
+            .arg(own_binary())
+            .arg("launch-command");
         bash.args(run.prefer_path.then_some("--prefer-path"));
         bash.args(env.get("PYTHONPATH").map(|path| format!("--hub-python-path={path}")));
         bash.arg("--").args(&run.command);
@@ -81,6 +89,7 @@ impl Child {
         let (tell_tools, tools) = tokio::sync::oneshot::channel();
         Ok(Self {
             pid,
+            scratch,
             sampler: tokio::spawn(
                 Sampler::new(run, probe.clone()).keep_sampling(tools, output.clone()),
             ),
@@ -98,6 +107,7 @@ impl Child {
     pub async fn last_words(self) -> LastWords {
         self.answered.abort();
         self.sampler.abort();
+        let _ = std::fs::remove_dir_all(&self.scratch);
         let drained = tokio::time::timeout(Duration::from_secs(1), self.output).await;
         drained.ok().and_then(Result::ok).unwrap_or_default()
     }

@@ -7,6 +7,7 @@ use std::process::Command;
 
 use super::gpus::Tools;
 use super::output::TOOLS_PREFIX;
+use super::place::SCRATCH_VARIABLE;
 use super::python;
 use crate::processes::{find_program, own_binary};
 use crate::wire::FAILURE_PREFIX;
@@ -15,7 +16,7 @@ const LOGIN_PATH: &str = "GPUSPAWNER_LOGIN_PATH";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    #[arg(long)]
+    #[arg(long, env = SCRATCH_VARIABLE)]
     scratch: PathBuf,
     #[arg(long)]
     prefer_path: bool,
@@ -49,7 +50,11 @@ pub fn exec(arguments: &Arguments) -> u8 {
         serde_json::to_string(&Tools::of_this_process()).unwrap_or_default()
     );
     let error = match command(&program, arguments) {
-        Ok(mut command) => command.args(&arguments.arguments).env_remove(LOGIN_PATH).exec(),
+        Ok(mut command) => command
+            .args(&arguments.arguments)
+            .env_remove(LOGIN_PATH)
+            .env_remove(SCRATCH_VARIABLE)
+            .exec(),
         Err(error) => error,
     };
     println!("{FAILURE_PREFIX}The command {name} cannot be run: {error}.");

@@ -1,5 +1,6 @@
 //! The outbound connection to the service, made again whenever it breaks.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -71,7 +72,8 @@ impl Link {
             let now =
                 format!("gpuspawner: no connection to {}: {}", self.ticket.url, error.root_cause());
             if now != complaint {
-                eprintln!("{now}");
+                // Not eprintln!, which panics when the log's disk is full.
+                let _ = writeln!(std::io::stderr(), "{now}");
                 complaint = now;
             }
             pause = (pause * 2).clamp(Duration::from_millis(200), LONGEST_PAUSE);

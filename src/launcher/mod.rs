@@ -35,7 +35,7 @@ pub async fn run(spawn: String, job: String) -> anyhow::Result<u8> {
     let ticket: Ticket =
         serde_json::from_reader(std::io::stdin().lock()).context("cannot read the job's ticket")?;
     let instance = crate::keys::random_hex(8);
-    let place = Place::find(&instance);
+    let place = Place::find();
     let fallback_log = place.home.join(wire::fallback_log(&spawn));
     let _ = std::fs::remove_file(place.home.join(wire::ticket_file(&spawn)));
     let output = Output::default();

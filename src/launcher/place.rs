@@ -13,8 +13,32 @@ pub struct Place {
     pub home: PathBuf,
     /// What a login would set; not every scheduler does.
     pub login: Vec<(&'static str, std::ffi::OsString)>,
-    /// A private folder that is made when needed, and goes when the child ends.
-    pub scratch: PathBuf,
+}
+
+pub const SCRATCH_VARIABLE: &str = "GPUSPAWNER_SCRATCH";
+
+/// Turns the variables that stand for files into files, and returns the rest with their paths.
+pub fn write_files(
+    scratch: &Path,
+    env: &BTreeMap<String, String>,
+) -> std::io::Result<BTreeMap<String, String>> {
+    let (files, mut rest): (BTreeMap<_, _>, _) =
+        env.clone().into_iter().partition(|(name, _)| name.starts_with(FILE_PREFIX));
+    if !files.is_empty() {
+        make_scratch(scratch)?;
+    }
+    for (name, content) in files {
+        let path = scratch.join(&name);
+        let mut options = std::fs::OpenOptions::new();
+        options
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&path)?
+            .write_all(content.as_bytes())?;
+        rest.insert(name.replacen(FILE_PREFIX, "", 1), path.display().to_string());
+    }
+    Ok(rest)
 }
 
 /// Fails if another user made the folder first.
@@ -25,7 +49,7 @@ pub fn make_scratch(scratch: &Path) -> std::io::Result<()> {
 }
 
 impl Place {
-    pub fn find(instance: &str) -> Self {
+    pub fn find() -> Self {
         let user = User::from_uid(Uid::current()).ok().flatten();
         let home = user.as_ref().map(|user| user.dir.clone());
         let home = home.or_else(std::env::home_dir).unwrap_or_else(|| ".".into());
@@ -39,31 +63,7 @@ impl Place {
                 ("SHELL", shell.into()),
             ]);
         }
-        Self { home, login, scratch: std::env::temp_dir().join(format!("gpuspawner-{instance}")) }
-    }
-
-    /// Turns the variables that stand for files into files, and returns the rest with their paths.
-    pub fn write_files(
-        &self,
-        env: &BTreeMap<String, String>,
-    ) -> std::io::Result<BTreeMap<String, String>> {
-        let (files, mut rest): (BTreeMap<_, _>, _) =
-            env.clone().into_iter().partition(|(name, _)| name.starts_with(FILE_PREFIX));
-        if !files.is_empty() {
-            make_scratch(&self.scratch)?;
-        }
-        for (name, content) in files {
-            let path = self.scratch.join(&name);
-            let mut options = std::fs::OpenOptions::new();
-            options
-                .write(true)
-                .create_new(true)
-                .mode(0o600)
-                .open(&path)?
-                .write_all(content.as_bytes())?;
-            rest.insert(name.replacen(FILE_PREFIX, "", 1), path.display().to_string());
-        }
-        Ok(rest)
+        Self { home, login }
     }
 
     /// Tries it out, since Jupyter fails obscurely in a home that is full or read-only.

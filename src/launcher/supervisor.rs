@@ -227,7 +227,6 @@ impl Supervisor {
     async fn end_child(&mut self) -> LastWords {
         let Some(child) = self.child.take() else { return LastWords::default() };
         self.family.end().await;
-        let _ = std::fs::remove_dir_all(&self.place.scratch);
         child.last_words().await
     }
 }

@@ -60,6 +60,11 @@ pub trait Scheduler: Send + Sync {
     /// A closer look at jobs that `list` left out, most pressing first. It may skip some.
     async fn look_up(&self, missing: &[JobRef]) -> Result<Findings, Unavailable>;
 
+    /// What keeps `list` from showing every user's jobs, and the remedy.
+    async fn blind_spot(&self) -> Result<Option<(&'static str, &'static str)>, Unavailable> {
+        Ok(None)
+    }
+
     /// Must leave alone a job that has the id but not the tag.
     async fn cancel(&self, job: &JobRef) -> Result<(), Unavailable>;
 

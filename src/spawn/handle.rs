@@ -204,19 +204,27 @@ impl Spawns {
         self.send(move |reconciler, now| reconciler.client_waits(&client, now));
     }
 
-    /// Takes the revision that the hub has of each spawn, and returns those that have changed since.
+    /// Takes the revision that the hub has of each spawn, and returns those that have changed since,
+    /// and the ids of those that are not on record.
     pub async fn hub_reports(
         &self,
         client: String,
         held: HashMap<String, i64>,
-    ) -> Result<Vec<Spawn>, StoreError> {
+    ) -> Result<(Vec<Spawn>, Vec<String>), StoreError> {
         let name = client.clone();
         let stale =
             self.call(move |reconciler, now| reconciler.hub_reports(&name, held, now)).await?;
-        let read =
-            self.database.call(move |db| stale.iter().map(|id| table::get(db, id)).collect());
-        let found: Vec<_> = read.await?;
-        Ok(found.into_iter().flatten().filter(|spawn| spawn.plan.client == client).collect())
+        let read = self.database.call(move |db| {
+            let (mut changed, mut unknown) = (Vec::new(), Vec::new());
+            for id in stale {
+                match table::get(db, &id)?.filter(|spawn| spawn.plan.client == client) {
+                    Some(spawn) => changed.push(spawn),
+                    None => unknown.push(id),
+                }
+            }
+            Ok((changed, unknown))
+        });
+        read.await
     }
 
     pub async fn link(&self, hello: Hello) -> Result<Link, LinkRefusal> {

@@ -356,3 +356,10 @@ fn a_launcher_that_flaps_brings_on_one_query_a_second_at_most() {
     }
     assert!((50..=66).contains(&bench.queries), "{}", bench.queries);
 }
+
+#[test]
+fn a_launcher_gets_only_a_few_connections() {
+    let mut bench = Bench::ready();
+    let refused = (0..5).filter(|_| matches!(bench.link("first", "1"), Err(LinkRefusal::Crowded)));
+    assert_eq!(refused.count(), 3);
+}

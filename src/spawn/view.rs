@@ -31,7 +31,7 @@ pub struct SpawnView {
     pub hardware: Hardware,
     /// What is amiss with `hardware`, a sentence each.
     pub warnings: Vec<String>,
-    /// The latest sample; null while none is coming in, and in a hub's passive stream.
+    /// The latest sample; null while the cards are not being measured, and in a hub's passive stream.
     pub usage: Option<Usage>,
     /// When the time limit will have been reached.
     #[schema(value_type = Option<String>, format = DateTime)]

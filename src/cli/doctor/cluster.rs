@@ -6,7 +6,7 @@ use super::report::{Finding, Report};
 use crate::cli::init::sudoers_rule;
 use crate::processes::{find_program, own_binary};
 use crate::scheduler::run::{Errand, Runner};
-use crate::scheduler::{Cluster, JobRef, Kind, SPAWN_ID_LENGTH};
+use crate::scheduler::{Cluster, Kind};
 
 pub async fn check(cluster: &Cluster, user: Option<&str>, report: &mut Report) {
     let subject = |topic: &str| format!("cluster {}, {topic}", cluster.name);
@@ -35,13 +35,14 @@ pub async fn check(cluster: &Cluster, user: Option<&str>, report: &mut Report) {
                       variables that its commands need, such as SLURM_CONF.";
         return report.add(Finding::failure(&subject("queue"), error, remedy));
     }
-    report.add(match kind == Kind::Slurm && hides_jobs(cluster).await {
-        true => Finding::warning(
+    report.add(match cluster.scheduler.blind_spot().await {
+        Ok(None) => Finding::ok(&subject("queue"), "the service can see users' jobs"),
+        Ok(Some((trouble, remedy))) => Finding::warning(&subject("queue"), trouble, remedy),
+        Err(error) => Finding::warning(
             &subject("queue"),
-            "Slurm hides users' jobs (PrivateData), so the service has to ask as each user",
-            "Make the service's account a Slurm operator, if it is not one.",
+            error,
+            "Run the check again once the scheduler answers.",
         ),
-        false => Finding::ok(&subject("queue"), "the service can see users' jobs"),
     });
 }
 
@@ -91,11 +92,4 @@ async fn listed_rule(cluster: &Cluster, program: &Path) -> anyhow::Result<()> {
     };
     anyhow::ensure!(listing.split("\n\n").any(allows), "no rule lets the service run `{command}`");
     Ok(())
-}
-
-/// Where jobs are hidden, the absence of one cannot be confirmed without acting as its owner.
-async fn hides_jobs(cluster: &Cluster) -> bool {
-    let spawn = "0".repeat(SPAWN_ID_LENGTH);
-    let ownerless = JobRef { spawn, owner: String::new(), id: None, urgent: true };
-    !cluster.scheduler.look_up(&[ownerless]).await.is_ok_and(|found| !found.searched.is_empty())
 }

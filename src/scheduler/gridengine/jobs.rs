@@ -1,7 +1,9 @@
 //! Reading qstat's jobs, and qacct.
 
+use std::collections::HashMap;
+
 use super::xml;
-use crate::scheduler::{JobRef, JobStatus, Listed, Reason, Unavailable, Verdict, spawn_of};
+use crate::scheduler::{JobRef, JobStatus, Listed, Reason, Unavailable, Verdict, spawn_of, tag};
 use crate::text::one_line;
 
 const IN_ERROR: &str = "it is in the error state (Eqw)";
@@ -61,15 +63,23 @@ pub fn explain_errors(jobs: &mut [Listed], details: &str) {
     }
 }
 
-pub fn accounted(output: &str, wanted: &JobRef) -> Option<Listed> {
-    let field = |record: &str, name: &str| {
-        let value = record.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
-        value.map(|value| value.trim().to_owned())
-    };
-    let record = output.split("==========").find(|record| {
-        field(record, "owner").as_ref() == Some(&wanted.owner)
-            && field(record, "jobnumber") == wanted.id
-    })?;
+fn field(record: &str, name: &str) -> Option<String> {
+    let value = record.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+    value.map(|value| value.trim().to_owned())
+}
+
+pub fn accounted(output: &str, missing: &[JobRef]) -> Vec<Listed> {
+    let by_tag: HashMap<_, _> = missing.iter().map(|job| (tag(&job.spawn), job)).collect();
+    output
+        .split("==========")
+        .filter_map(|record| ended(record, by_tag.get(&field(record, "jobname")?)?))
+        .collect()
+}
+
+fn ended(record: &str, wanted: &JobRef) -> Option<Listed> {
+    if field(record, "owner")? != wanted.owner || field(record, "jobnumber") != wanted.id {
+        return None;
+    }
     let number = |text: &str| text.split([' ', ':']).next()?.parse().ok();
     let failed = field(record, "failed")?;
     // The exit status is 0 for a job that never started, so `failed` comes first.
@@ -107,8 +117,8 @@ mod tests {
             id: Some("2".into()),
             urgent: false,
         };
-        let output = "==========\nowner        alice\njobnumber    2\nfailed       28  : changing into working directory\nexit_status  0\n";
+        let output = "==========\njobname      gpuspawner-s\nowner        alice\njobnumber    2\nfailed       28  : changing into working directory\nexit_status  0\n";
         let verdict = Verdict::because(Reason::Failed, "28 : changing into working directory");
-        assert_eq!(accounted(output, &wanted).unwrap().status, JobStatus::Ended(verdict));
+        assert_eq!(accounted(output, &[wanted])[0].status, JobStatus::Ended(verdict));
     }
 }

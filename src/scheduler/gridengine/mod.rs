@@ -16,8 +16,6 @@ use super::*;
 use crate::job::template;
 
 const ENVIRONMENT: &[&str] = &["SGE_ROOT", "SGE_CELL", "SGE_QMASTER_PORT", "SGE_EXECD_PORT"];
-/// qacct reads the whole accounting file each time.
-const ACCOUNTING_LOOK_UPS: usize = 2;
 
 pub struct GridEngine {
     runner: Runner,
@@ -39,10 +37,10 @@ impl GridEngine {
     }
 
     async fn qstat(&self, arguments: &[&str]) -> Result<String, Unavailable> {
-        self.runner
-            .run(Errand::new("qstat", ["-xml"].iter().chain(arguments).copied()))
-            .await?
-            .good()
+        let errand = Errand::new("qstat", ["-xml"].iter().chain(arguments).copied());
+        let output = self.runner.run(errand).await?.good()?;
+        // XML forbids these, and one in any user's job would spoil the whole listing.
+        Ok(output.replace(|c: char| (c < ' ' && c != '\n') || "\u{fffe}\u{ffff}".contains(c), " "))
     }
 
     /// Grid Engine says "no suitable queues" of a closed queue too, which is worth waiting for.
@@ -138,14 +136,13 @@ impl Scheduler for GridEngine {
 
     /// Accounting lags by up to 15 s, so it helps only with jobs that ended unobserved.
     async fn look_up(&self, missing: &[JobRef]) -> Result<Findings, Unavailable> {
-        let mut ended = Vec::new();
-        for job in missing.iter().filter(|job| !job.urgent).take(ACCOUNTING_LOOK_UPS) {
-            let errand = Errand::new("qacct", ["-j", &tag(&job.spawn)]).within(3);
-            if let Ok(output) = self.runner.run(errand).await {
-                ended.extend(jobs::accounted(&output.stdout, job));
-            }
+        if missing.iter().all(|job| job.urgent) {
+            return Ok(Findings::complete(missing, Vec::new()));
         }
-        Ok(Findings::complete(missing, ended))
+        // One call for all of them, since it reads the whole accounting file.
+        let errand = Errand::new("qacct", ["-d", "15", "-j", &tag("*")]).within(3);
+        let records = self.runner.run(errand).await.map(|output| output.stdout).unwrap_or_default();
+        Ok(Findings::complete(missing, jobs::accounted(&records, missing)))
     }
 
     async fn cancel(&self, job: &JobRef) -> Result<(), Unavailable> {

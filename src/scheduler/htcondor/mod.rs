@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::account::AccountError;
 use super::run::{Errand, Output, Runner};
 use super::*;
+use crate::text::one_line;
 use slots::Pool;
 
 /// The attribute that holds the tag.
@@ -22,6 +23,7 @@ pub struct HtCondor {
     runner: Runner,
     launcher: String,
     shared_file_system: bool,
+    needs_addresses: bool,
     pool: Mutex<Option<Arc<Pool>>>,
 }
 
@@ -31,15 +33,17 @@ impl HtCondor {
             runner: Runner::new(settings, launcher, &["CONDOR_CONFIG"]),
             launcher: launcher.to_owned(),
             shared_file_system: settings.shared_file_system.unwrap_or(true),
+            needs_addresses: settings.connect == Connect::Direct,
             pool: Mutex::default(),
         }
     }
 
     async fn read_pool(&self) -> Result<Arc<Pool>, Unavailable> {
         let errand = Errand::new("condor_status", ["-af:t"].iter().chain(slots::COLUMNS).copied());
-        let pool = Arc::new(Pool::parse(&self.runner.run(errand).await?.good()?));
-        *self.pool.lock() = Some(pool.clone());
-        Ok(pool)
+        let pool = Pool::parse(&self.runner.run(errand).await?.good()?);
+        let mut known = self.pool.lock();
+        let pool = Arc::new(pool.remembering(known.as_deref()));
+        Ok(known.insert(pool).clone())
     }
 
     /// The pool as last seen if that `suffices`, and otherwise as it is now.
@@ -63,7 +67,7 @@ impl HtCondor {
             self.pool_that(|pool| running.iter().all(|job| address(pool, job).is_some())).await;
         for job in &mut running {
             job.address = pool.as_ref().ok().and_then(|pool| address(pool, job));
-            job.node.take_if(|_| job.address.is_none());
+            job.node.take_if(|_| job.address.is_none() && pool.is_ok());
         }
     }
 }
@@ -117,7 +121,17 @@ impl Scheduler for HtCondor {
             ["-allusers", "-constraint", &tagged, "-json", "-attributes", jobs::ATTRIBUTES];
         let output = self.runner.run(Errand::new("condor_q", arguments)).await?.good()?;
         let mut jobs = jobs::parse(&output, jobs::Source::Queue)?;
-        self.add_addresses(&mut jobs).await;
+        // An empty queue prints nothing. A site's banner is no proof of one.
+        if !output.trim().is_empty() && !output.contains("\n]") {
+            let totals = Errand::new("condor_q", ["-allusers", "-constraint", &tagged, "-totals"]);
+            let totals = self.runner.run(totals).await?.good()?;
+            if !totals.contains("Total for query: 0 jobs") {
+                return Err(Unavailable(format!("condor_q listed no jobs: {}", one_line(&output))));
+            }
+        }
+        if self.needs_addresses {
+            self.add_addresses(&mut jobs).await;
+        }
         Ok(jobs)
     }
 

@@ -22,6 +22,8 @@ pub const COLUMNS: &[&str] = &[
 pub struct Pool {
     /// One for each slot that a job can claim, with the cards of the dynamic slots cut from it.
     pub nodes: Vec<Node>,
+    /// Each different set of cards that a slot has been seen with. One that reboots is unlisted.
+    ever_seen: Vec<Vec<Cards>>,
     /// By machine.
     pub addresses: HashMap<String, String>,
 }
@@ -66,18 +68,33 @@ impl Pool {
             node.cards.extend((unseen > 0).then_some(Cards { total: unseen, ..capacity }));
             node
         });
-        Self { nodes: nodes.filter(|node| !node.cards.is_empty()).collect(), addresses }
+        Self {
+            nodes: nodes.filter(|node| !node.cards.is_empty()).collect(),
+            addresses,
+            ever_seen: Vec::new(),
+        }
+    }
+
+    pub fn remembering(mut self, earlier: Option<&Self>) -> Self {
+        self.ever_seen = earlier.map(|pool| pool.ever_seen.clone()).unwrap_or_default();
+        for node in &self.nodes {
+            let cards: Vec<_> =
+                node.cards.iter().map(|cards| Cards { free: 0, ..cards.clone() }).collect();
+            if cards.iter().all(|cards| cards.model.is_some()) && !self.ever_seen.contains(&cards) {
+                self.ever_seen.push(cards);
+            }
+        }
+        self
     }
 
     /// True only if the pool has GPUs, and no slot could ever give the job enough of them.
     pub fn rules_out(&self, job: &Job) -> bool {
-        let could_serve = |node: &Node| {
-            let possible = node.cards.iter().filter(|cards| card_fits(job, cards) != Some(false));
+        let could_serve = |cards: &Vec<Cards>| {
+            let possible = cards.iter().filter(|cards| card_fits(job, cards) != Some(false));
             possible.map(|cards| u64::from(cards.total)).sum::<u64>() >= job.gpus.into()
         };
-        !self.nodes.is_empty()
-            && !request::may_leave_pool(job)
-            && !self.nodes.iter().any(could_serve)
+        let mut slots = self.nodes.iter().map(|node| &node.cards).chain(&self.ever_seen);
+        !self.nodes.is_empty() && !request::may_leave_pool(job) && !slots.any(could_serve)
     }
 }
 

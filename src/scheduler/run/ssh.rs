@@ -35,11 +35,12 @@ pub struct Ssh {
 
 impl Ssh {
     pub fn new(destination: &str, launcher: &str) -> Self {
-        let folder = std::env::temp_dir().join(format!("gpuspawner-ssh-{}", Uid::current()));
+        let folder =
+            std::env::temp_dir().join(format!("gpuspawner-ssh-{}", crate::keys::random_hex(8)));
         Self {
             destination: shlex::split(destination).unwrap_or_default(),
             launcher: shlex::try_quote(launcher).unwrap_or_default().into_owned(),
-            socket: folder.join(crate::keys::random_hex(8)),
+            socket: folder.join("socket"),
             last_failure: Mutex::default(),
             sessions: Semaphore::new(SESSIONS),
         }
@@ -69,12 +70,12 @@ impl Ssh {
     /// Done apart from the errand, so that its failure is known to have changed nothing.
     async fn connect(&self) -> Result<(), String> {
         let mut last_failure = self.last_failure.lock().await;
+        self.make_socket_folder()?;
         match &*last_failure {
             _ if self.socket.exists() => return Ok(()),
             Some((at, why)) if at.elapsed() < FAILURE_STANDS => return Err(why.clone()),
             _ => {}
         }
-        self.make_socket_folder()?;
         let why = match process::run(self.command("true"), "ssh".into(), "", 20).await {
             Ok(output) if output.code == 0 => return Ok(()),
             Ok(output) => format!("cannot connect to the login node: {}", output.words()),

@@ -136,6 +136,13 @@ impl Scheduler for Slurm {
         Ok(findings)
     }
 
+    async fn blind_spot(&self) -> Result<Option<(&'static str, &'static str)>, Unavailable> {
+        Ok(self.hides_jobs().await?.then_some((
+            "Slurm hides users' jobs (PrivateData), so the service has to ask as each user",
+            "Make the service's account a Slurm operator, if it is not one.",
+        )))
+    }
+
     async fn cancel(&self, job: &JobRef) -> Result<(), Unavailable> {
         let (name, user) = (format!("--name={}", tag(&job.spawn)), format!("--user={}", job.owner));
         let arguments: Vec<_> =

@@ -43,7 +43,12 @@ fn never_starts(reason: &str) -> Option<String> {
         "InvalidAccount" | "AccountNotAllowed" => "the account may not be used here",
         "InvalidQOS" | "QOSNotAllowed" => "the QOS may not be used here",
         "DependencyNeverSatisfied" => "it depends on a job that failed",
-        _ if reason.to_lowercase().contains("held") => "it was put on hold",
+        _ if reason.starts_with("JobHeld")
+            || reason.ends_with(" held")
+            || reason.ends_with(" held state") =>
+        {
+            "it was put on hold"
+        }
         _ if reason.contains("PerJob") || reason.starts_with("QOSMin") => {
             "it is outside the limits for a single job"
         }

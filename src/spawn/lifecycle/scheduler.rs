@@ -147,7 +147,13 @@ impl Tracked {
     }
 
     fn running(&mut self, job: &Listed, site: &Site, now: Instant) {
-        self.memory.running_since.get_or_insert(now);
+        let since = *self.memory.running_since.get_or_insert(now);
+        let is_nowhere = job.node.is_none() && self.spawn.host.is_none() && !self.spawn.plan.tunnel;
+        if is_nowhere && self.spawn.launcher.is_some() && now - since >= super::LAUNCHER_PATIENCE {
+            let message = "The job runs on a machine whose address the scheduler does not give. \
+                           An admin should set `connect = \"tunnel\"` for this cluster.";
+            self.stop(Outcome::new(Reason::Failed, message), now);
+        }
         self.spawn.time_limit = job.time_limit.unwrap_or(self.spawn.time_limit);
         // Until a launcher has claimed the job, another job of this spawn may yet win.
         if self.spawn.host.is_none() {

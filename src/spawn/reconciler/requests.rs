@@ -15,8 +15,13 @@ use crate::spawn::{Admitted, Launch, Limits, Outcome, Refusal, Spawn, State, tab
 use crate::store::StoreError;
 use crate::wire::Hello;
 
+/// More than one, since a dead connection takes a minute to be noticed.
+const MAX_LINKS: u32 = 3;
+
 #[derive(Debug, thiserror::Error)]
 pub enum LinkRefusal {
+    #[error("This launcher already has as many connections as it may.")]
+    Crowded,
     #[error("This spawn has ended, or another job has it.")]
     Over,
     /// As after restoring an older backup. It is no reason to end a notebook.
@@ -126,6 +131,9 @@ impl Reconciler {
             || spawn.launcher.as_ref().is_some_and(|first| *first != hello.instance)
         {
             return Err(LinkRefusal::Over);
+        }
+        if entry.tracked.memory.links >= MAX_LINKS {
+            return Err(LinkRefusal::Crowded);
         }
         let changes = entry.changes.subscribe();
         self.apply(&hello.spawn, Event::Linked { instance: hello.instance, job: hello.job }, now)?;

@@ -23,8 +23,8 @@ const FLUSH_INTERVAL: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 pub struct Usage {
-    /// One for each of the job's cards; null where they could not be measured.
-    pub gpus: Option<Vec<GpuUse>>,
+    /// One for each of the job's cards.
+    pub gpus: Vec<GpuUse>,
     /// How long the cards and Jupyter have both been idle.
     pub idle_seconds: u64,
 }
@@ -92,8 +92,11 @@ impl Gauge {
                 Point { at: now, percent: mean(percents), memory_mb: mean(memories) },
             ));
         }
-        let usage = Usage { gpus: reading.usage, idle_seconds: self.meter.idle.as_secs() };
-        self.meters.latest.lock().insert(spawn.id.clone(), usage);
+        let (mut latest, idle_seconds) = (self.meters.latest.lock(), self.meter.idle.as_secs());
+        match reading.usage {
+            Some(gpus) => latest.insert(spawn.id.clone(), Usage { gpus, idle_seconds }),
+            None => latest.remove(&spawn.id),
+        };
         self.meter.idle
     }
 }

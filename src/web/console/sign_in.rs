@@ -27,7 +27,13 @@ pub struct Next {
 /// It is put after the console's own path, so it cannot name another site.
 fn below_console(next: &str) -> &str {
     let is_plain = next.chars().all(|c| c.is_ascii_alphanumeric() || "/?=&%._-+".contains(c));
-    if is_plain && next.starts_with(['/', '?']) && !next.contains("..") { next } else { "" }
+    // Browsers read `%2e%2e` as `..` too.
+    let path = next.split('?').next().unwrap_or_default();
+    if is_plain && next.starts_with(['/', '?']) && !path.contains("..") && !path.contains('%') {
+        next
+    } else {
+        ""
+    }
 }
 
 fn page(

@@ -44,14 +44,11 @@ pub struct Client {
 impl Client {
     pub fn new(settings: &Settings) -> Self {
         let url = settings.url.as_deref().unwrap_or_default().trim_end_matches('/').to_owned();
-        // A redirect would carry the token to another host.
-        let mut http =
-            reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
-        if url.starts_with("http:") {
-            http = http.tls_certs_only([]);
-        }
         // slurmrestd closes idle connections, and a submit on a dead one would be in doubt.
-        let http = http.pool_max_idle_per_host(0).timeout(Duration::from_secs(30)).build();
+        let http = crate::keys::http_builder(&url)
+            .pool_max_idle_per_host(0)
+            .timeout(Duration::from_secs(30))
+            .build();
         let key_file = settings.jwt_key_file.clone().unwrap_or_default();
         Self { http: http.map_err(|error| error.to_string()), url, key_file, api: Mutex::default() }
     }
@@ -92,17 +89,17 @@ impl Client {
                 anyhow::Error::from(error).root_cause()
             ))
         })?;
+        // Any user can give a job a name that is not UTF-8, and must not spoil the listing.
+        let text = String::from_utf8_lossy(&bytes);
         // Statuses say little: a rejected job and a bad token both give 500.
         if let Some(words) =
-            serde_json::from_slice::<Complaints>(&bytes).ok().and_then(Complaints::words)
+            serde_json::from_str::<Complaints>(&text).ok().and_then(Complaints::words)
         {
             return Err(Failure::Refused(words));
         }
-        let words = || {
-            format!("slurmrestd answered {status}: {}", one_line(&String::from_utf8_lossy(&bytes)))
-        };
+        let words = || format!("slurmrestd answered {status}: {}", one_line(&text));
         match status {
-            StatusCode::OK => serde_json::from_slice(&bytes).map_err(|error| {
+            StatusCode::OK => serde_json::from_str(&text).map_err(|error| {
                 Failure::NoReply(format!("slurmrestd's reply cannot be read: {error}"))
             }),
             StatusCode::NOT_FOUND => {
