@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from harness import GPUSPAWNER, REPOSITORY, WITH_CLUSTERS
-from harness.backends import BACKENDS
+from harness.backends import BACKENDS, EVERY_RIG
 from harness.hub import Hub
 from harness.service import Service
 
@@ -30,7 +30,7 @@ def pytest_generate_tests(metafunc):
     if "backend" not in metafunc.fixturenames:
         return
     on = metafunc.definition.get_closest_marker("on")
-    chosen = [backend for backend in BACKENDS if backend.name in (on.args if on else ["local"])]
+    chosen = [backend for backend in EVERY_RIG if backend.name in (on.args if on else ["local"])]
     if everywhere := metafunc.definition.get_closest_marker("everywhere"):
         chosen = list(filter(everywhere.kwargs.get("where"), BACKENDS))
     skip = pytest.mark.skipif(not WITH_CLUSTERS, reason="needs scripts/test --clusters")

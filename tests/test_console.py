@@ -81,7 +81,8 @@ def test_an_admin_adds_a_card_and_restores_a_revision_while_it_is_in_use(
 
     alice = page.context.browser.new_page()
     hub.log_in(alice)
-    alice.get_by_label("GPU", exact=True).select_option(label="Two V100s")
+    alice.get_by_label("GPU", exact=True).select_option("v100")
+    expect(alice.locator("[name=profile] option:checked")).to_contain_text("Two V100s")
     alice.get_by_role("button", name="Start").click()
     wait_for(lambda: hub.servers().get("", {}).get("ready"), seconds=90)
     alice.close()

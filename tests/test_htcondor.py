@@ -80,3 +80,14 @@ def test_without_shared_storage_a_profile_must_say_where_files_go(service, backe
     assert seen["cwd"] == seen["env"]["HOME"] == seen["env"]["_CONDOR_SCRATCH_DIR"]
     launcher = shell(spawn, f"readlink /proc/$(cut -d' ' -f4 /proc/{seen['pid']}/stat)/exe")
     assert os.path.dirname(launcher) == seen["cwd"]
+
+
+def test_a_banner_in_place_of_the_queue_ends_nothing(unstarted, backend, folder):
+    unstarted.wrap("condor_q", f'echo Welcome; [ -e {folder}/broken ] || exec "$real" "$@"')
+    unstarted.add_profile("waits", backend.waits)
+    spawn = unstarted.start().reaches(unstarted.spawn(profile="waits"), "queued")
+    (folder / "broken").touch()
+    wait_for(lambda: "condor_q listed no jobs" in unstarted.log.read_text())
+    assert unstarted.read(spawn)["state"] == "queued"
+    (folder / "broken").unlink()
+    assert unstarted.end(spawn)["outcome"]["reason"] == "stopped"

@@ -32,8 +32,8 @@ def test_named_servers_start_together_survive_restarts_and_stop(hub, service):
     service.start()
 
     assert hub.server_api("DELETE").status_code == 204
-    states = {spawn["server"]: spawn["state"] for spawn in hub.spawns()}
-    assert states == {"": "ended", "second": "ready"}
+    states = lambda: {spawn["server"]: spawn["state"] for spawn in hub.spawns()}
+    wait_for(lambda: states() == {"": "ended", "second": "ready"})
     service.backend.cancel(next(spawn for spawn in hub.spawns() if spawn["server"]))
     wait_for(lambda: hub.servers() == {})
 
@@ -133,3 +133,18 @@ def test_a_set_up_that_changes_python_reaches_kernels_but_not_jupyter(hub, servi
     hub.start().launch(profile="site")
     code = "import os, site_package; print(site_package.name, os.environ['PYTHONHOME'])"
     assert run_cell(hub.kernel(), code) == f"from the site {folder}/python\n"
+
+
+def test_a_start_fails_when_the_service_has_lost_its_records(hub, service):
+    service.add_profile("slow", 'command = ["sleep", "20"]')
+    hub.start().server_api("POST", json={"profile": "slow"})
+    events = hub.progress()
+    until(events, "Setting up")
+    (first,) = hub.spawns()
+    service.stop()
+    for file in service.folder.glob("state/gpuspawner.db*"):
+        file.unlink()
+    service.token = service.new_token("hub", "hub")
+    service.start()
+    assert "There is no spawn" in list(events)[-1]["message"]
+    service.backend.cancel(first)

@@ -54,3 +54,13 @@ def test_a_container_is_run_through_apptainer_with_its_gpus(service, folder):
     )
     asked = inside(service.ready(profile="image"))["env"]["ASKED"]
     assert asked == "exec --nv --no-eval /images/a.sif"
+
+
+def test_the_set_up_is_in_no_argument_list(service):
+    service.add_profile(
+        "keyed", """[cuda]\nprologue = 'ps -ww -o args= $$'\nenv.LICENCE = "k3y-4711" """
+    )
+    spawn = service.ready(profile="keyed")
+    assert inside(spawn)["env"]["LICENCE"] == "k3y-4711"
+    assert not [name for name in inside(spawn)["env"] if name.startswith("GPUSPAWNER_S")]
+    assert "launch-command" in service.job_log(spawn) and "k3y" not in service.job_log(spawn)

@@ -9,7 +9,7 @@ import pytest
 from harness import free_port, is_alive, wait_for
 from harness.service import STAND_IN, inside, shell
 
-pytestmark = pytest.mark.on("slurm")
+pytestmark = pytest.mark.on("slurm-faults")
 
 
 @contextmanager

@@ -96,7 +96,8 @@ def test_a_wrong_key_or_an_absent_controller_ends_nothing(unstarted, backend, fo
     wait_for(failures)
     assert service.read(second)["state"] == "submitting"
     key.write_bytes(good)
-    service.ready(second)
+    service.end(service.ready(second))
+    wait_for(lambda: not backend.has_job(second))
 
     before = failures()
     backend.daemon("stop", "slurmctld")

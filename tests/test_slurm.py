@@ -82,6 +82,7 @@ def test_a_closed_queue_is_waited_out(service, backend):
     assert all(map(service.ready, spawns))
 
 
+@pytest.mark.on("slurm-faults")
 def test_an_outage_changes_nothing_and_a_stop_is_kept(service, backend):
     service.add_profile("waits", backend.waits)
     running, stopped = service.ready(server="a"), service.ready(server="b")
@@ -144,6 +145,7 @@ def test_a_missing_launcher_is_named(unstarted):
     assert "launcher is missing" in message and "`launcher` setting" in message
 
 
+@pytest.mark.on("slurm-faults")
 def test_a_node_that_fails_has_its_own_reason(service, backend):
     spawn = service.ready()
     node = f"NodeName={spawn['job']['node']}"

@@ -78,6 +78,13 @@ class Slurm(Cluster):
         run(rig, action, name, env={**os.environ, "LAB_DIR": str(self.folder), "LAB_PORT": port})
 
 
+class SlurmForFaults(Slurm):
+    """One to stop and freeze, after which 22.05 can miscount its GPUs."""
+
+    name = "slurm-faults"
+    folder = RIG / "slurm-faults"
+
+
 class Slurm24(Slurm):
     name = "slurm24"
     folder = RIG / "slurm24"
@@ -168,3 +175,4 @@ BACKENDS = [
     HTCondorWithTransfer(),
     GridEngine(),
 ]
+EVERY_RIG = [*BACKENDS, SlurmForFaults()]

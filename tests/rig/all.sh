@@ -8,6 +8,9 @@ rig=/var/tmp/gpuspawner-rig
 export LAB_SCHED=batch_sched_delay=0,sched_interval=1
 
 if [[ $action == up ]]; then
+    # Whatever an interrupted run left in a queue must not hold this one's GPUs.
+    ./all.sh down
+    rm -rf $rig/{slurm,slurm-faults,slurm24,slurm-private,htcondor,gridengine}
     ./modules.sh
     # JupyterHub's own proxy, since the one from PyPI cannot do internal_ssl.
     npm install --silent --no-fund --no-audit --prefix /opt/gpuspawner-rig/proxy configurable-http-proxy@5
@@ -18,6 +21,7 @@ if [[ $action == up ]]; then
 fi
 
 ./slurm.sh "$action"
+LAB_DIR=$rig/slurm-faults LAB_PORT=16870 ./slurm.sh "$action"
 LAB_DIR=$rig/slurm24 LAB_PORT=16830 SLURM_VERSION=24.11 ./slurm.sh "$action"
 LAB_DIR=$rig/slurm-private LAB_PORT=16850 LAB_ACCOUNTING=1 LAB_PRIVATE=1 ./slurm.sh "$action"
 ./htcondor.sh "$action"
