@@ -10,6 +10,7 @@ use actix_web::middleware::DefaultHeaders;
 use actix_web::{App, HttpServer, web};
 use anyhow::{Context as _, bail};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::net::TcpSocket;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::Config;
@@ -22,6 +23,8 @@ use crate::web::console::Console;
 use crate::wire;
 
 const PROFILE_SCAN_INTERVAL: Duration = Duration::from_secs(1);
+/// Every launcher calls at once after a restart, and a call that finds no room waits for seconds.
+const BACKLOG: u32 = 4096;
 
 pub async fn serve(config: Config) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) =
@@ -102,7 +105,13 @@ fn lock_state(state_dir: &Path) -> anyhow::Result<File> {
 }
 
 fn bind(address: SocketAddr, key: &str) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address).with_context(|| format!("cannot listen on {address} (`{key}`)"))
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)?.into_std()
+    };
+    listen().with_context(|| format!("cannot listen on {address} (`{key}`)"))
 }
 
 fn start_spawns(config: &Config, editor: &Editor, launcher_url: String) -> anyhow::Result<Spawns> {

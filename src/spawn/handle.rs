@@ -26,6 +26,8 @@ use crate::wire::{Hello, Ticket};
 
 /// How often timers are looked at when nothing else happens.
 const TICK: Duration = Duration::from_millis(50);
+/// Each look walks every spawn, so each further this many put it off by another tick.
+const SPAWNS_A_TICK: usize = 1000;
 
 /// What spawns are made from.
 pub struct Context {
@@ -136,7 +138,8 @@ impl Spawns {
         runtime: &tokio::runtime::Handle,
     ) {
         loop {
-            for call in inbox.recv_timeout(TICK).into_iter().chain(inbox.try_iter().take(64)) {
+            let tick = TICK * (1 + reconciler.unsettled() / SPAWNS_A_TICK) as u32;
+            for call in inbox.recv_timeout(tick).into_iter().chain(inbox.try_iter().take(64)) {
                 call(&mut reconciler, Instant::now());
             }
             for task in reconciler.plan(Instant::now()) {

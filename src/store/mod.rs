@@ -6,9 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
-use parking_lot::Mutex;
 use rusqlite::Connection;
 use rusqlite_migration::{M, Migrations};
+use tokio::sync::Mutex;
 
 /// Released migrations never change: add a new one.
 const MIGRATIONS: &[M] = &[
@@ -68,8 +68,9 @@ impl Database {
         &self,
         work: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let connection = self.0.clone();
-        let done = tokio::task::spawn_blocking(move || work(&connection.lock()));
+        // Taken first, or a burst of callers would each hold a thread while they wait.
+        let connection = self.0.clone().lock_owned().await;
+        let done = tokio::task::spawn_blocking(move || work(&connection));
         done.await.map_err(|_| StoreError::Closed)?
     }
 }

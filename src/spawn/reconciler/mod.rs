@@ -76,6 +76,10 @@ impl Reconciler {
         self.entries.values().map(|entry| entry.changes.subscribe())
     }
 
+    pub fn unsettled(&self) -> usize {
+        self.entries.len()
+    }
+
     pub fn is_submitting(&self) -> bool {
         self.paces.values().any(|pace| pace.submits > 0)
     }
