@@ -57,9 +57,8 @@ def test_a_container_is_run_through_apptainer_with_its_gpus(service, folder):
 
 
 def test_the_set_up_is_in_no_argument_list(service):
-    service.add_profile(
-        "keyed", """[cuda]\nprologue = 'ps -ww -o args= $$'\nenv.LICENCE = "k3y-4711" """
-    )
+    lines = ["[cuda]", "prologue = 'ps -ww -o args= $$'", 'env.LICENCE = "k3y-4711"']
+    service.add_profile("keyed", "\n".join(lines))
     spawn = service.ready(profile="keyed")
     assert inside(spawn)["env"]["LICENCE"] == "k3y-4711"
     assert not [name for name in inside(spawn)["env"] if name.startswith("GPUSPAWNER_S")]
