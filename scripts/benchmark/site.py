@@ -63,7 +63,7 @@ class Site:
         # The revision of each spawn that the hub holds.
         self.held: dict[str, int] = {}
         self.ready: set[str] = set()
-        self.closed = threading.Event()
+        self.following, self.closed = threading.Event(), threading.Event()
 
     def open(self) -> None:
         self.launchers.start()
@@ -71,6 +71,8 @@ class Site:
         self.add_past_spawns()
         for duty in (self.report_holdings, self.follow_events):
             threading.Thread(target=duty, daemon=True).start()
+        # The stream starts from now, so it would miss a spawn that came before it.
+        moment_when(self.following.is_set)
 
     def close(self) -> None:
         self.closed.set()
@@ -96,6 +98,7 @@ class Site:
         while not self.closed.wait(0.2):
             with suppress(requests.RequestException):
                 for line in self.service.get("/events", stream=True).iter_lines(chunk_size=None):
+                    self.following.set()
                     if line.startswith(b"data:"):
                         spawn = json.loads(line[5:])
                         self.held[spawn["id"]] = spawn["revision"]
