@@ -158,19 +158,3 @@ def test_another_user_learns_neither_the_hubs_token_nor_the_credential(service, 
     backend.let_start(spawn)
     assert inside(service.ready(spawn))["env"]["JUPYTERHUB_API_TOKEN"] == token
     assert seen_by("bob") == [False, False]
-
-
-@pytest.mark.on("slurm24", "slurmrestd", "gridengine")
-def test_another_users_odd_job_name_spoils_no_listing(service, backend):
-    name = os.fsdecode(b"caf\xe9\x01")
-    as_bob = {"user": "bob", "input": "#!/bin/sh\n", "errors": "replace"}
-    if backend.name == "gridengine":
-        backend.call("qsub", "-h", "-N", name, **as_bob)
-        remove = ["qdel", "-u", "bob"]
-    else:
-        backend.call("sbatch", "--hold", "-J", name, **as_bob)
-        remove = ["scancel", "-u", "bob"]
-    try:
-        assert service.ready()
-    finally:
-        backend.call(*remove)

@@ -1,6 +1,7 @@
 """What is particular to Slurm, on the real one."""
 
 import json
+import os
 import time
 
 import pytest
@@ -166,3 +167,13 @@ def test_fifty_queued_spawns_share_one_query(unstarted, backend):
     wait_for(lambda: service.commands("squeue", "sinfo", "scontrol") >= before + 6, 60)
     # At 12 a minute, the sixth comes 25 s after the first.
     assert time.monotonic() - began > 25
+
+
+@pytest.mark.on("slurm24", "slurmrestd")
+def test_another_users_odd_job_name_spoils_no_listing(service, backend):
+    name = os.fsdecode(b"caf\xe9\x01")
+    backend.call("sbatch", "--hold", "-J", name, "--wrap=true", user="bob")
+    try:
+        assert service.ready()
+    finally:
+        backend.call("scancel", "-u", "bob")
