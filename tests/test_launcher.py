@@ -42,6 +42,11 @@ def test_a_bare_command_is_found_beside_the_launcher_or_named(service):
     assert "no-such-program was not found" in missing["message"]
 
 
+def test_a_silent_failure_is_not_blamed_on_the_set_up(service):
+    message = service.outcome(service.spawn(command=["false"]))["message"]
+    assert message == "Jupyter exited with code 1 before it was ready."
+
+
 def test_a_profiles_own_command_wins(service):
     service.add_profile("own", 'command = ["echo", "{{ gpus }} for {{ user }}; $HOME"]')
     spawn = service.spawn(profile="own")

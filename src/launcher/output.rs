@@ -75,6 +75,8 @@ impl Output {
             {
                 let _ = tools.send(serde_json::from_str(json).unwrap_or_default());
                 line.truncate(before.len());
+                // What the set-up printed does not explain the command's end.
+                last.line.clear();
             }
             let line = secrets.iter().fold(line, |line, secret| line.replace(secret, "[secret]"));
             self.push(&line);

@@ -363,3 +363,10 @@ fn a_launcher_gets_only_a_few_connections() {
     let refused = (0..5).filter(|_| matches!(bench.link("first", "1"), Err(LinkRefusal::Crowded)));
     assert_eq!(refused.count(), 3);
 }
+
+#[test]
+fn a_record_of_a_released_format_still_opens() {
+    let spawn: Spawn = serde_json::from_str(include_str!("tests/format-3.json")).unwrap();
+    assert_eq!((spawn.user(), spawn.plan.job.time.seconds()), ("alice", 4 * 3600));
+    assert_eq!(spawn.outcome.and_then(|outcome| outcome.exit_code), Some(3));
+}
