@@ -111,3 +111,25 @@ pub fn refusal(words: String) -> SubmitError {
     ];
     SubmitError::sort(words, REPLY_LOST, PASSING)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_is_put_in_plain_words() {
+        for (reason, words) in [
+            ("AssocGrpGRES", "you are at your account's GPU limit"),
+            ("QOSMaxGRESPerUser", "you are at your account's GPU limit"),
+            (
+                "ReqNodeNotAvail, UnavailableNodes:sheldon01",
+                "the nodes that it needs are down, drained or reserved",
+            ),
+        ] {
+            assert_eq!(
+                status("PENDING", reason, None, None),
+                JobStatus::Pending(Some(words.into()))
+            );
+        }
+    }
+}
