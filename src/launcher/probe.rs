@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use nix::unistd::Pid;
-use reqwest::{Client, Identity, redirect};
+use reqwest::{Client, Identity};
 use tokio::net::{TcpSocket, TcpStream};
 
 const INTERVAL: Duration = Duration::from_millis(15);
@@ -37,18 +37,18 @@ impl Probe {
             IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
             _ => {}
         }
-        // Whose socket it is comes from the kernel, not from a certificate.
-        let client = Client::builder().no_proxy().tls_danger_accept_invalid_certs(true);
-        let mut client = client.redirect(redirect::Policy::none()).timeout(Duration::from_secs(30));
-        if let Some(Ok(identity)) = identity.as_deref().map(Identity::from_pem) {
-            client = client.identity(identity);
-        }
         let https = identity.is_some();
         let url = format!(
             "http{}://{address}{}/api",
             if https { "s" } else { "" },
             prefix.trim_end_matches('/')
         );
+        // Whose socket it is comes from the kernel, not from a certificate.
+        let client = crate::keys::http_builder(&url).tls_danger_accept_invalid_certs(true);
+        let mut client = client.timeout(Duration::from_secs(30));
+        if let Some(Ok(identity)) = identity.as_deref().map(Identity::from_pem) {
+            client = client.identity(identity);
+        }
         Ok(Self { address, url, client: client.build()?, https })
     }
 

@@ -18,6 +18,7 @@ fn version_in(text: &str) -> Option<(u32, Option<u32>)> {
     })
 }
 
+/// Why the toolkit that `text` names is wrong for the card, as a sentence without its subject.
 pub fn toolkit_clash(card: Card, text: &str) -> Option<String> {
     let (major, minor) = version_in(text)?;
     let (_, first) = FIRST_TOOLKITS.iter().find(|(least, _)| card.capability >= *least)?;
@@ -29,7 +30,7 @@ pub fn toolkit_clash(card: Card, text: &str) -> Option<String> {
         return None;
     };
     Some(format!(
-        "`{text}` cannot build for the {} (compute capability {:.1}); use {advice}",
+        "cannot build for the {} (compute capability {:.1}); use {advice}",
         card.model, card.capability
     ))
 }
@@ -46,7 +47,9 @@ impl Profile {
         named.into_iter().filter_map(|(key, texts)| {
             let card = self.gpu.card()?;
             let mut texts = texts.iter().flat_map(|text| self.with_each_choice(text));
-            Some(Mistake::new(key, texts.find_map(|text| toolkit_clash(card, &text))?))
+            let clash =
+                texts.find_map(|text| Some(format!("`{text}` {}", toolkit_clash(card, &text)?)));
+            Some(Mistake::new(key, clash?))
         })
     }
 

@@ -2,9 +2,8 @@
 
 use crate::profile::{Card, toolkit_clash};
 use crate::text::{counted, one_line};
-use crate::wire::Hardware;
+use crate::wire::{Hardware, MAX_CARDS};
 
-const MAX_CARDS: usize = 64;
 /// The oldest Linux driver that runs each major toolkit, from NVIDIA's release notes.
 const OLDEST_DRIVERS: [(u32, u32); 4] = [(13, 580), (12, 525), (11, 450), (10, 410)];
 
@@ -32,7 +31,7 @@ pub fn warnings(hardware: &Hardware, asked_for: u32) -> Vec<String> {
     let cannot_build = hardware.toolkit.as_ref().and_then(|toolkit| {
         let mut known = cards?.iter().filter_map(|card| Card::within(&card.name));
         let clash = known.find_map(|card| toolkit_clash(card, &format!("CUDA-{toolkit}")))?;
-        Some(format!("{}.", clash.replacen("`CUDA-", "CUDA ", 1).replacen('`', "", 1)))
+        Some(format!("CUDA {toolkit} {clash}."))
     });
     let too_new = major(&hardware.toolkit).zip(major(&hardware.driver)).and_then(|(toolkit, driver)| {
         let (_, oldest) = OLDEST_DRIVERS.iter().find(|(major, _)| toolkit >= *major)?;

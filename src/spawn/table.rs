@@ -70,30 +70,27 @@ pub fn flush_deleted(db: &Connection) -> bool {
 fn json_where<T: serde::de::DeserializeOwned>(
     db: &Connection,
     sql: &str,
-    id: &str,
+    values: impl rusqlite::Params,
 ) -> Result<Option<T>> {
     let json: Option<String> =
-        db.prepare_cached(sql)?.query_row([id], |row| row.get(0)).optional()?;
+        db.prepare_cached(sql)?.query_row(values, |row| row.get(0)).optional()?;
     Ok(json.map(|json| serde_json::from_str(&json)).transpose()?)
 }
 
 pub fn get(db: &Connection, id: &str) -> Result<Option<Spawn>> {
-    json_where(db, "SELECT record FROM spawns WHERE id = ?", id)
+    json_where(db, "SELECT record FROM spawns WHERE id = ?", [id])
 }
 
 pub fn launch(db: &Connection, id: &str) -> Result<Option<Launch>> {
-    json_where(db, "SELECT launch FROM launches WHERE spawn = ?", id)
+    json_where(db, "SELECT launch FROM launches WHERE spawn = ?", [id])
 }
 
 pub fn latest_of(db: &Connection, client: &str, user: &str, server: &str) -> Result<Option<Spawn>> {
-    let mut query = db.prepare_cached(
+    json_where(db,
         "SELECT record FROM (
              SELECT client, record FROM spawns INDEXED BY spawns_by_user WHERE user = ? ORDER BY number DESC LIMIT 100
          ) WHERE client = ? AND record ->> '$.plan.server' = ?",
-    )?;
-    let json: Option<String> =
-        query.query_row([user, client, server], |row| row.get(0)).optional()?;
-    Ok(json.map(|json| serde_json::from_str(&json)).transpose()?)
+[user, client, server])
 }
 
 pub fn has_had_job(db: &Connection, user: &str) -> Result<bool> {

@@ -14,6 +14,9 @@ use utoipa::ToSchema;
 pub const PROTOCOL: u32 = 1;
 pub const LINK_PATH: &str = "/launcher/link";
 
+/// Of a reading's cards, the service keeps this many.
+pub const MAX_CARDS: usize = 64;
+
 pub const HUB_API_VARIABLE: &str = "JUPYTERHUB_API_URL";
 
 /// A variable `GPUSPAWNER_FILE_X` becomes a private file on the node, and `X` its path.

@@ -130,7 +130,7 @@ impl Conversation {
                 if spawn.hardware.cards.is_none() && spawn.hardware != reading.hardware {
                     self.spawns.notify(self.id.clone(), Event::Measured(reading.hardware.clone()));
                 }
-                reading.usage.iter_mut().for_each(|cards| cards.truncate(64));
+                reading.usage.iter_mut().for_each(|cards| cards.truncate(wire::MAX_CARDS));
                 let idle = self.gauge.add(spawn, reading);
                 if let Some(limit) =
                     spawn.plan.job.idle_limit.filter(|limit| idle >= limit.duration())
