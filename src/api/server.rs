@@ -20,7 +20,6 @@ use crate::scheduler::Clusters;
 use crate::spawn::{Context, Spawns};
 use crate::token::Tokens;
 use crate::web::console::Console;
-use crate::wire;
 
 const PROFILE_SCAN_INTERVAL: Duration = Duration::from_secs(1);
 /// Every launcher calls at once after a restart, and a call that finds no room waits for seconds.
@@ -61,23 +60,13 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
             super::with_routes(app).0.wrap(headers)
         })
     };
-    let launchers = {
-        let spawns = spawns.clone();
-        HttpServer::new(move || {
-            App::new()
-                .app_data(spawns.clone())
-                .route(wire::LINK_PATH, web::get().to(super::launcher::link))
-        })
-    };
     // A client that hangs up is no longer waiting for its spawn.
     let main = main.workers(2).disable_signals().h1_allow_half_closed(false).tcp_nodelay(true);
     let main = match tls {
         Some(tls) => main.listen_rustls_0_23(main_socket, tls)?.run(),
         None => main.listen(main_socket)?.run(),
     };
-    let launchers = launchers.workers(2).disable_signals().tcp_nodelay(true);
-    let launchers =
-        launchers.listen_rustls_0_23(launcher_socket, spawns.context.launcher_keys.tls()?)?.run();
+    let launchers = super::launcher::serve(launcher_socket, Spawns::clone(&spawns))?;
     tracing::info!(url, launcher_url, version = env!("CARGO_PKG_VERSION"), "listening");
 
     // Everything is stored before it is answered, and clients retry: there is nothing to drain.

@@ -1,60 +1,101 @@
-//! The one route that compute nodes can reach, and the service's end of a launcher's connection.
+//! The listener for launchers: the one route that compute nodes can reach.
+//!
+//! It takes each connection over from actix once it is upgraded. A route in an `App` would keep
+//! 24 kB of HTTP's buffers for as long as the notebook runs.
 
+mod conversation;
 mod tunnel;
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::time::Duration;
+use std::convert::Infallible;
+use std::net::TcpListener;
 
-use actix_web::http::StatusCode;
-use actix_web::{HttpRequest, HttpResponse, web};
-use actix_ws::{Message, MessageStream, Session};
-use anyhow::{Context, bail};
-use tokio::time::{Instant, interval_at, sleep, timeout};
+use actix_codec::Framed;
+use actix_http::body::{BodySize, MessageBody};
+use actix_http::{ConnectionType, HttpService, Request, Response, StatusCode, h1, ws};
+use actix_tls::accept::rustls_0_23::TlsStream;
+use actix_web::dev::{Server, fn_service};
+use actix_web::{Error, ResponseError};
+use futures_util::future::LocalBoxFuture;
+use futures_util::{FutureExt, SinkExt};
 
 use super::{Problem, auth};
-use crate::profile::{Quantity, is_plain_name};
+use crate::profile::is_plain_name;
 use crate::scheduler::Reason;
-use crate::spawn::usage::{Gauge, sample_interval};
-use crate::spawn::{Event, Link, Outcome, Spawn, Spawns};
-use crate::wire::{self, Hello, Order, Report, Run, Status};
+use crate::spawn::{Event, Outcome, Spawns};
+use crate::wire::{self, Hello};
 
-/// A launcher sends at most 64 KiB of output at a time, which JSON can make six times as long.
-const MAX_MESSAGE: usize = 512 * 1024;
-/// Past this many messages in a second, the rest wait.
-const MESSAGES_A_SECOND: u32 = 20;
+type Connection = TlsStream<tokio::net::TcpStream>;
+/// What is done with the connection once the launcher has been answered.
+type Sequel = Box<dyn FnOnce(Connection) -> LocalBoxFuture<'static, ()>>;
 
-pub async fn link(
-    request: HttpRequest,
-    payload: web::Payload,
-    web::Query(hello): web::Query<Hello>,
-    spawns: web::Data<Spawns>,
-) -> actix_web::Result<HttpResponse> {
-    if !spawns.context.launcher_keys.accepts(&hello.spawn, auth::bearer(&request)?) {
+pub fn serve(socket: TcpListener, spawns: Spawns) -> anyhow::Result<Server> {
+    let tls = spawns.context.launcher_keys.tls()?;
+    let service = move || {
+        let spawns = spawns.clone();
+        let upgrade = fn_service(move |(request, framed)| answer(request, framed, spawns.clone()));
+        let others = fn_service(|_| async {
+            Ok::<_, Infallible>(Response::from(no_such_route().error_response()))
+        });
+        HttpService::build().upgrade(upgrade).h1(others).rustls_0_23(tls.clone())
+    };
+    Ok(Server::build().workers(2).disable_signals().listen("launchers", socket, service)?.run())
+}
+
+fn no_such_route() -> Problem {
+    Problem::not_found("This port is for launchers only.")
+}
+
+async fn answer(
+    request: Request,
+    mut framed: Framed<Connection, h1::Codec>,
+    spawns: Spawns,
+) -> Result<(), Error> {
+    framed.io_ref().get_ref().0.set_nodelay(true)?;
+    match admit(&request, spawns).await {
+        Ok((response, sequel)) => {
+            framed.send(h1::Message::Item((response.drop_body(), BodySize::None))).await?;
+            actix_web::rt::spawn(sequel(framed.into_parts().io));
+        }
+        Err(problem) => {
+            let (mut head, body) = Response::from(problem.error_response()).into_parts();
+            head.head_mut().set_connection_type(ConnectionType::Close);
+            framed.feed(h1::Message::Item((head, body.size()))).await?;
+            framed.send(h1::Message::Chunk(body.try_into_bytes().ok())).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn admit(
+    request: &Request,
+    spawns: Spawns,
+) -> Result<(Response<impl Sized>, Sequel), Problem> {
+    if request.path() != wire::LINK_PATH {
+        return Err(no_such_route());
+    }
+    let hello: Hello = serde_urlencoded::from_str(request.uri().query().unwrap_or_default())
+        .map_err(Problem::invalid)?;
+    if !spawns.context.launcher_keys.accepts(&hello.spawn, auth::bearer(request)?) {
         let detail = "The credential is not this spawn's.";
-        return Err(Problem::new(StatusCode::UNAUTHORIZED, "invalid_token", detail).into());
+        return Err(Problem::new(StatusCode::UNAUTHORIZED, "invalid_token", detail));
     }
     if hello.protocol != wire::PROTOCOL {
-        return Err(refuse_protocol(&spawns, hello).await?.into());
+        return Err(refuse_protocol(&spawns, hello).await?);
     }
     if !is_plain_name(&hello.job) || !is_plain_name(&hello.instance) {
-        return Err(Problem::invalid("job, instance: must be plain names").into());
+        return Err(Problem::invalid("job, instance: must be plain names"));
     }
     if hello.tunnel {
-        return Ok(tunnel::upgrade(hello, payload, &spawns).await?);
+        let response =
+            Response::build(StatusCode::SWITCHING_PROTOCOLS).upgrade("websocket").finish();
+        return Ok((response, tunnel::attach(hello, &spawns).await?));
     }
-    let (response, session, messages) = actix_ws::handle(&request, payload)?;
-    let id = hello.spawn.clone();
-    let link = spawns.link(hello).await.map_err(Problem::from)?;
-    actix_web::rt::spawn(async move {
-        let gauge = spawns.meters.gauge(&id);
-        let mut conversation =
-            Conversation { gauge, spawns, id, session, run_sent: None, limit_sent: 0 };
-        if let Err(error) = conversation.hold(link, messages.max_frame_size(MAX_MESSAGE)).await {
-            tracing::debug!(spawn = conversation.id, %error, "launcher disconnected");
-        }
-        let _ = timeout(Duration::from_secs(1), conversation.session.close(None)).await;
-    });
-    Ok(response)
+    let response = ws::handshake(request.head()).map_err(Problem::invalid)?.finish();
+    let link = spawns.link(hello).await?;
+    Ok((
+        response,
+        Box::new(|connection| conversation::hold(connection, link, spawns).boxed_local()),
+    ))
 }
 
 async fn refuse_protocol(spawns: &Spawns, hello: Hello) -> Result<Problem, Problem> {
@@ -68,149 +109,4 @@ async fn refuse_protocol(spawns: &Spawns, hello: Hello) -> Result<Problem, Probl
         spawns.apply(hello.spawn, Event::Stop(Outcome::new(Reason::Failed, &message))).await?;
     }
     Ok(Problem::new(StatusCode::UPGRADE_REQUIRED, "protocol_mismatch", message))
-}
-
-struct Conversation {
-    spawns: web::Data<Spawns>,
-    id: String,
-    session: Session,
-    gauge: Gauge,
-    run_sent: Option<u32>,
-    limit_sent: u64,
-}
-
-impl Conversation {
-    async fn hold(&mut self, mut link: Link, mut messages: MessageStream) -> anyhow::Result<()> {
-        let mut heartbeat = interval_at(Instant::now() + wire::HEARTBEAT, wire::HEARTBEAT);
-        let (mut silent_beats, mut received, mut window) = (0, 0, Instant::now());
-        link.changes.mark_changed();
-        loop {
-            tokio::select! {
-                Ok(()) = link.changes.changed() => {
-                    let spawn = link.changes.borrow_and_update().clone();
-                    self.give_orders(&spawn).await?;
-                }
-                _ = heartbeat.tick() => {
-                    silent_beats += 1;
-                    anyhow::ensure!(silent_beats <= 3, "it has gone silent");
-                    timeout(wire::HEARTBEAT, self.session.ping(b"")).await??;
-                }
-                message = messages.recv() => {
-                    silent_beats = 0;
-                    match message.context("it hung up")?? {
-                        Message::Text(text) => {
-                            let spawn = link.changes.borrow().clone();
-                            self.hear(serde_json::from_str(&text)?, &spawn).await?;
-                        }
-                        Message::Close(_) => return Ok(()),
-                        _ => {}
-                    }
-                    received += 1;
-                    if received == MESSAGES_A_SECOND {
-                        sleep(Duration::from_secs(1).saturating_sub(window.elapsed())).await;
-                        (received, window) = (0, Instant::now());
-                    }
-                }
-            }
-        }
-    }
-
-    async fn send(&mut self, order: Order) -> anyhow::Result<()> {
-        Ok(timeout(wire::HEARTBEAT, self.session.text(serde_json::to_string(&order)?)).await??)
-    }
-
-    async fn hear(&mut self, report: Report, spawn: &Spawn) -> anyhow::Result<()> {
-        match report {
-            Report::Output(text) => {
-                if let Err(error) = self.spawns.logs.append(&self.id, text).await {
-                    tracing::warn!(spawn = self.id, %error, "cannot keep the job's output");
-                }
-            }
-            Report::Reading(mut reading) => {
-                if spawn.hardware.cards.is_none() && spawn.hardware != reading.hardware {
-                    self.spawns.notify(self.id.clone(), Event::Measured(reading.hardware.clone()));
-                }
-                reading.usage.iter_mut().for_each(|cards| cards.truncate(wire::MAX_CARDS));
-                let idle = self.gauge.add(spawn, reading);
-                if let Some(limit) =
-                    spawn.plan.job.idle_limit.filter(|limit| idle >= limit.duration())
-                {
-                    let message = format!(
-                        "Its GPUs and Jupyter were both idle for {}, so the GPUs were given back.",
-                        limit.label()
-                    );
-                    self.spawns
-                        .apply(self.id.clone(), Event::Stop(Outcome::new(Reason::Idle, message)))
-                        .await?;
-                }
-            }
-            Report::Status(status) => {
-                let ended = matches!(status, Status::Ended(_));
-                // On failure the connection drops, and the launcher says it again.
-                self.spawns.apply(self.id.clone(), Event::Reported(status)).await?;
-                if ended {
-                    self.send(Order::Goodbye).await?;
-                    // An open connection would keep the spawn from being settled.
-                    bail!("it has ended");
-                }
-            }
-        }
-        Ok(())
-    }
-
-    async fn give_orders(&mut self, spawn: &Spawn) -> anyhow::Result<()> {
-        if !spawn.is_wanted() {
-            return self.send(Order::Stop).await;
-        }
-        if self.limit_sent != spawn.time_limit.seconds() {
-            self.limit_sent = spawn.time_limit.seconds();
-            self.send(Order::TimeLimit(self.limit_sent)).await?;
-        }
-        // The hub's secrets go out only once the scheduler has said that the job runs, and where.
-        if let Some(host) = spawn.host.as_ref().filter(|_| self.run_sent != Some(spawn.run)) {
-            self.run_sent = Some(spawn.run);
-            let run = self.run_for(spawn, host).await?;
-            self.send(Order::Run(Box::new(run))).await?;
-        }
-        Ok(())
-    }
-
-    async fn run_for(&self, spawn: &Spawn, host: &str) -> anyhow::Result<Run> {
-        let Some(mut launch) = self.spawns.launch(self.id.clone()).await? else {
-            bail!("it has ended")
-        };
-        let (plan, job) = (&spawn.plan, &spawn.plan.job);
-        let ports = self.spawns.context.clusters.get(&plan.cluster).and_then(|c| c.settings.ports);
-        let ends_at = spawn.ends_at().map(|time| time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string());
-        launch.env.extend(ends_at.map(|time| ("GPUSPAWNER_ENDS_AT".to_owned(), time)));
-        Ok(Run {
-            gpus: job.gpus,
-            sample_seconds: sample_interval(job.idle_limit).as_secs(),
-            number: spawn.run,
-            setup: job.setup_script(plan.note.as_deref()).map_err(anyhow::Error::msg)?,
-            command: job.command_line(&launch.command),
-            prefer_path: job.brings_command(),
-            home: job.home(),
-            env: launch.env,
-            listen: if plan.tunnel {
-                Ipv4Addr::LOCALHOST.into()
-            } else {
-                listening_address(host).await
-            },
-            tunnel: plan.tunnel,
-            https: plan.https,
-            // With a tunnel the range is for the service's own ports.
-            ports: ports.filter(|_| !plan.tunnel).map(|ports| (ports.0, ports.1)),
-        })
-    }
-}
-
-/// A notebook on this very machine is kept off the network.
-async fn listening_address(host: &str) -> IpAddr {
-    let resolved = tokio::net::lookup_host((host, 0)).await.into_iter().flatten();
-    match resolved.map(|address| address.ip()).min() {
-        Some(ip) if ip.is_loopback() => ip,
-        Some(IpAddr::V6(_)) => Ipv6Addr::UNSPECIFIED.into(),
-        _ => Ipv4Addr::UNSPECIFIED.into(),
-    }
 }

@@ -2,23 +2,13 @@
 
 use std::sync::Arc;
 
-use actix_web::{HttpResponse, web};
-use futures_util::TryStreamExt;
-use tokio_util::io::{ReaderStream, StreamReader};
-
-use super::Problem;
+use super::{Problem, Sequel};
 use crate::spawn::{LinkRefusal, Spawns};
 use crate::wire::mux::{self, Mode};
 use crate::wire::{HUB_API_VARIABLE, Hello};
 
-const BUFFER: usize = 128 << 10;
-
 /// After the upgrade the connection carries yamux, with no WebSocket frames around it.
-pub async fn upgrade(
-    hello: Hello,
-    payload: web::Payload,
-    spawns: &Spawns,
-) -> Result<HttpResponse, Problem> {
+pub async fn attach(hello: Hello, spawns: &Spawns) -> Result<Sequel, Problem> {
     let changes = spawns.watch(hello.spawn.clone()).await?.ok_or(LinkRefusal::Over)?;
     let spawn = changes.borrow().clone();
     if !(spawn.plan.tunnel && spawn.is_wanted() && spawn.launcher == Some(hello.instance)) {
@@ -31,17 +21,12 @@ pub async fn upgrade(
         Some((url.host_str()?.trim_matches(['[', ']']).to_owned(), url.port_or_known_default()?))
     });
     let mut callers = spawns.tunnels.attach(&changes);
-    let (outgoing, writer) = tokio::io::duplex(BUFFER);
-    let reader = StreamReader::new(payload.map_err(std::io::Error::other));
-    actix_web::rt::spawn(async move {
-        let connection = tokio::io::join(reader, writer);
-        if let Err(error) =
-            mux::carry(connection, Mode::Server, &mut callers, Arc::new(move || hub.clone())).await
-        {
-            tracing::debug!(spawn = spawn.id, %error, "tunnel disconnected");
-        }
-    });
-    Ok(HttpResponse::SwitchingProtocols()
-        .upgrade("websocket")
-        .streaming(ReaderStream::with_capacity(outgoing, 32 << 10)))
+    Ok(Box::new(|connection| {
+        Box::pin(async move {
+            let hub = Arc::new(move || hub.clone());
+            if let Err(error) = mux::carry(connection, Mode::Server, &mut callers, hub).await {
+                tracing::debug!(spawn = spawn.id, %error, "tunnel disconnected");
+            }
+        })
+    }))
 }
