@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use crate::http;
 use crate::profile::{Catalog, Source, Span, is_plain_name};
 use crate::scheduler::{Clusters, Settings};
 use crate::spawn::Limits;
@@ -127,6 +128,9 @@ impl Config {
             .tls
             .map(|tls| Tls { certificate: beside(&tls.certificate), key: beside(&tls.key) });
         config.hub = config.hub.map(|hub| Hub { token_file: beside(&hub.token_file), ..hub });
+        for cluster in config.clusters.values_mut() {
+            cluster.jwt_key_file = cluster.jwt_key_file.as_deref().map(beside);
+        }
         config.profiles_dir = match &config.profiles_dir {
             Some(named) => Some(beside(named)),
             None => Some(beside(Path::new("profiles"))).filter(|folder| folder.exists()),
@@ -141,8 +145,7 @@ impl Config {
             mistakes.push(Mistake::new("launcher.url", "must look like `https://HOST:8643`"));
         }
         if let Some(hub) = &self.hub {
-            let is_http = |url: reqwest::Url| url.scheme() == "http";
-            if !is_https(&hub.url) && !hub.url.parse().is_ok_and(is_http) {
+            if http::parse_url(&hub.url).is_err() {
                 mistakes.push(Mistake::new("hub.url", "must look like `https://HOST/`"));
             }
             if !is_plain_name(&hub.service) {

@@ -4,7 +4,6 @@ use std::fs;
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, bail};
 use aws_lc_rs::hmac;
@@ -39,24 +38,6 @@ fn read_or_create(
         }
     }
     fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
-}
-
-/// A token that someone has put in a file.
-pub fn read_token(path: &Path) -> anyhow::Result<String> {
-    let text =
-        fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
-}
-
-/// For sending secrets to `url`: through no proxy, and after no redirect.
-pub fn http_builder(url: &str) -> reqwest::ClientBuilder {
-    let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
-    // Without roots of its own, reqwest fails on a machine that has no CA certificates.
-    if url.starts_with("http:") { builder.tls_certs_only([]) } else { builder }
-}
-
-pub fn http_client(url: &reqwest::Url, patience: Duration) -> reqwest::Result<reqwest::Client> {
-    http_builder(url.as_str()).timeout(patience).build()
 }
 
 /// Signs clients' tokens.

@@ -4,6 +4,7 @@ pub mod api;
 pub mod cli;
 pub mod config;
 pub mod editing;
+pub mod http;
 pub mod job;
 pub mod keys;
 pub mod launcher;

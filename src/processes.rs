@@ -1,11 +1,13 @@
 //! The machine's processes and programs.
 
 use std::collections::HashMap;
+use std::ffi::CString;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use nix::unistd::{AccessFlags, Pid, access};
+use nix::unistd::{self, AccessFlags, Pid, Uid, User, access};
 
 pub struct Process {
     pub pid: Pid,
@@ -51,6 +53,11 @@ pub fn own_binary() -> &'static Path {
     &PATH
 }
 
+/// The folders that a variable like `PATH` lists.
+pub fn folders_in(variable: &str) -> Vec<PathBuf> {
+    std::env::split_paths(&std::env::var_os(variable).unwrap_or_default()).collect()
+}
+
 /// Looks for a bare name in `folders`; anything else stands for itself.
 pub fn find_program(name: &Path, folders: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
     let runs = |path: &PathBuf| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
@@ -58,4 +65,23 @@ pub fn find_program(name: &Path, folders: impl IntoIterator<Item = PathBuf>) -> 
         return Some(name.to_owned()).filter(runs);
     }
     folders.into_iter().filter(|folder| folder.is_absolute()).map(|f| f.join(name)).find(runs)
+}
+
+/// For root only, and for good.
+pub fn become_user(user: &User) -> anyhow::Result<()> {
+    unistd::initgroups(&CString::new(user.name.as_str())?, user.gid)?;
+    unistd::setgid(user.gid)?;
+    Ok(unistd::setuid(user.uid)?)
+}
+
+/// Files that root made in the service's folder would be closed to the service.
+pub fn become_owner_of(folder: &Path) -> anyhow::Result<()> {
+    if Uid::current().is_root()
+        && let Ok(metadata) = folder.metadata()
+        && let Some(owner) =
+            User::from_uid(metadata.uid().into())?.filter(|user| !user.uid.is_root())
+    {
+        become_user(&owner)?;
+    }
+    Ok(())
 }

@@ -60,3 +60,21 @@ def test_how_a_job_ended_unobserved_comes_from_accounting(service, backend):
     wait_for(lambda: backend.call("qacct", "-j", spawn["job"]["id"], check=False))
     outcome = service.start().outcome(spawn)
     assert (outcome["reason"], outcome["exit_code"]) == ("failed", 137)
+
+
+def test_a_closed_queue_elsewhere_does_not_hide_an_impossible_request(service, backend, folder):
+    spare = folder / "spare"
+    spare.write_text(backend.call("qconf", "-sq", "gpu").replace(" gpu\n", " spare\n", 1))
+    backend.call("qconf", "-Aq", spare)
+    try:
+        backend.call("qmod", "-d", "spare")
+        service.write_profile("wide", 'title = "t"\nqueue = "gpu,spare"\nresources.cpus = 200')
+        wait_for(lambda: service.get("/profiles/wide").ok)
+        assert "no suitable queues" in service.outcome(service.spawn(profile="wide"))["message"]
+    finally:
+        backend.call("qconf", "-dq", "spare")
+
+
+def test_a_site_can_turn_grid_engines_own_check_off(service, backend):
+    service.add_profile("unchecked", 'directives = ["-w n"]\nresources.gpus = 9')
+    assert backend.has_job(service.reaches(service.spawn(profile="unchecked"), "queued"))

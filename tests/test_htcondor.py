@@ -91,3 +91,17 @@ def test_a_banner_in_place_of_the_queue_ends_nothing(unstarted, backend, folder)
     assert unstarted.read(spawn)["state"] == "queued"
     (folder / "broken").unlink()
     assert unstarted.end(spawn)["outcome"]["reason"] == "stopped"
+
+
+def test_a_machine_that_the_survey_leaves_out_is_asked_for_by_name(unstarted):
+    unstarted.wrap("condor_status", '[[ $2 == TotalGpus* ]] || exec "$real" "$@"')
+    assert unstarted.start().ready()["endpoint"]["host"] == "127.0.0.1"
+
+
+def test_a_job_is_seen_to_be_gone_without_condor_history(unstarted, backend, folder):
+    unstarted.wrap("condor_history", "")
+    (folder / "bin/condor_history").unlink()
+    unstarted.add_profile("waits", backend.waits)
+    spawn = unstarted.start().reaches(unstarted.spawn(profile="waits"), "queued")
+    backend.cancel(spawn)
+    assert unstarted.outcome(spawn)["reason"] == "cancelled"

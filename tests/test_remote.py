@@ -54,6 +54,30 @@ def test_accounts_and_qos_come_from_the_admins_lists(service, backend):
     assert backend.call("squeue", "-h", user=backend.service_user) == "", "jobs should be hidden"
 
 
+@pytest.mark.on("ssh")
+def test_a_gpu_limit_is_waited_out_unless_no_job_could_meet_it(service):
+    service.add_profile("thrifty", 'qos = "thrifty"\nresources.gpus = { default = 2, max = 3 }')
+    greedy = service.spawn(profile="thrifty", options={"gpus": 3})
+    assert "outside the limits for a single job" in service.outcome(greedy)["message"]
+    first, second = service.ready(profile="thrifty"), service.spawn(profile="thrifty", server="2")
+    wait_for(lambda: "you are at your account's GPU limit" in service.read(second)["message"])
+    service.end(first)
+    assert service.ready(second)
+
+
+@pytest.mark.on("ssh")
+def test_a_user_whose_jobs_cannot_be_listed_hides_no_one_elses(unstarted, backend):
+    unstarted.wrap("squeue", '[ "$USER" != bob ] && exec "$real" "$@"')
+    unstarted.add_profile("waits", backend.waits)
+    service = unstarted.start()
+    bobs = service.reaches(service.spawn(profile="waits", user="bob"), "queued")
+    alices = service.reaches(service.spawn(profile="waits"), "queued")
+    backend.cancel(alices)
+    assert service.outcome(alices)["reason"] == "cancelled"
+    assert service.read(bobs)["state"] == "queued"
+    unstarted.wrap("squeue", 'exec "$real" "$@"')
+
+
 @pytest.mark.on("ssh", "slurmrestd")
 def test_users_need_no_account_on_the_services_host(unstarted, folder):
     # To the service alone, this host has no alice, and no account called daemon.

@@ -13,10 +13,10 @@ from harness import GPUSPAWNER, REPOSITORY, WITH_CLUSTERS, free_port, is_listeni
 from harness.service import STAND_IN
 
 
-def init(folder, *flags, path="", **options):
+def init(folder, *flags, path="", env=(), **options):
     config = folder / "etc/gpuspawner.toml"
     command = [GPUSPAWNER, "init", "--config", config, "--host", "127.0.0.1", *flags]
-    return run(*command, env={"PATH": path}, umask=0o077, **options)
+    return run(*command, env=dict(env, PATH=path), umask=0o077, **options)
 
 
 def doctor(service, *flags):
@@ -60,7 +60,9 @@ def test_a_failed_init_leaves_nothing(folder):
 def test_from_init_through_doctor_to_a_job_under_a_hub_managed_service(
     folder, unstarted, hub, backend
 ):
-    said = init(folder, path=f"{backend.folder}/bin").stdout
+    conf = f"{backend.folder}/etc/slurm.conf"
+    said = init(folder, path=f"{backend.folder}/bin", env={"SLURM_CONF": conf}).stdout
+    assert f'Environment="SLURM_CONF={conf}"' in (folder / "etc/gpuspawner.service").read_text()
     assert "Found slurm, with 12 GPUs" in said
     assert f"gpuspawner ALL=(ALL, !root) NOPASSWD: {GPUSPAWNER} as-user\n" in said
     etc = folder / "etc"
@@ -103,10 +105,13 @@ def test_doctor_names_each_fault_with_its_remedy(unstarted):
     assert doctor(service).returncode == 0
     service.add_profile("absent", service.backend.rejected[0])
     service.add_profile("typo", "qeueu = 'x'")
+    service.add_profile("old", "gpu.model = 'V100'\ncuda.modules = ['cuda/13.0']")
+    service.add_profile("resting", f"disabled = 'Repairs'\n{service.backend.rejected[0]}")
     (service.folder / "state/signing.key").chmod(0o644)
     done = doctor(service)
     failed = graded(done, "FAIL")
-    assert done.returncode == 1 and failed.keys() == {"keys", "profile absent", "profile typo"}
+    assert done.returncode == 1
+    assert failed.keys() == {"keys", "profile absent", "profile typo", "profile old"}
     assert "chmod go=" in failed["keys"] and service.backend.rejected[1] in failed["profile absent"]
 
     service.configure(cluster={"bin_dir": str(service.folder)})
@@ -184,6 +189,14 @@ def test_doctor_looks_behind_ssh_and_warns_of_hidden_jobs(unstarted, backend):
     assert "operator" in graded(done, "warn")["cluster test, queue"]
     unstarted.configure(cluster={"ssh": f"-p {free_port()} {backend.ssh}"})
     assert "host key" in graded(doctor(unstarted), "FAIL")["cluster test, shell"]
+
+
+@pytest.mark.on("slurm")
+def test_doctor_tries_a_profile_that_the_user_may_have(unstarted):
+    unstarted.add_profile("bobs", 'users = ["bob"]\ndefault = true')
+    unstarted.add_profile("groups", 'groups = ["physics"]')
+    assert "the profile plain" in graded(trial(unstarted.start()), "ok")["job"]
+    assert "the profile groups" in graded(trial(unstarted, "--profile", "groups"), "ok")["job"]
 
 
 @pytest.mark.on("htcondor", "gridengine")

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from pathlib import Path
 
 import pytest
 
@@ -177,3 +178,25 @@ def test_another_users_odd_job_name_spoils_no_listing(service, backend):
         assert service.ready()
     finally:
         backend.call("scancel", "-u", "bob")
+
+
+@pytest.mark.on("slurm", "slurm24")
+def test_a_job_whose_owner_slurm_cannot_name_is_not_gone(unstarted, backend, folder):
+    # As sssd answers while LDAP is away: only the local accounts are left.
+    everyone = Path("/etc/passwd").read_text().splitlines(keepends=True)
+    local = [line for line in everyone if not line.startswith("alice:")]
+    (folder / "passwd").write_text("".join(local))
+    outage = f"NSS_WRAPPER_PASSWD={folder}/passwd NSS_WRAPPER_GROUP=/etc/group"
+    unstarted.wrap(
+        "squeue",
+        f'[ ! -e {folder}/down ] || export LD_PRELOAD=libnss_wrapper.so {outage}\n"$real" "$@"',
+    )
+    unstarted.add_profile("waits", backend.waits)
+    spawn = unstarted.start().reaches(unstarted.spawn(profile="waits"), "queued")
+    (folder / "down").touch()
+    assert "alice" not in run(folder / "bin/squeue", "-ho%u").stdout
+    # A missing job makes the service ask whether jobs are hidden; a start then follows the answer.
+    wait_for(lambda: unstarted.commands("scontrol"))
+    (folder / "down").unlink()
+    backend.let_start(spawn)
+    assert unstarted.ready(spawn)

@@ -8,12 +8,13 @@ use reqwest::{Method, RequestBuilder, Response, Url};
 use serde::de::DeserializeOwned;
 
 use crate::api::{List, Problem};
-use crate::keys;
+use crate::http;
 
 #[derive(clap::Args)]
 pub struct Connection {
     /// Where the service is
     #[arg(long, env = "GPUSPAWNER_URL", default_value = "http://127.0.0.1:8642", global = true)]
+    #[arg(value_parser = http::parse_url)]
     url: Url,
     /// A file that holds a token
     #[arg(long, env = "GPUSPAWNER_TOKEN_FILE", value_name = "FILE", global = true)]
@@ -46,13 +47,13 @@ pub struct Client {
 impl Connection {
     pub fn open(self) -> anyhow::Result<Client> {
         let file = self.token_file.context("give --token-file, or set GPUSPAWNER_TOKEN_FILE")?;
-        Client::new(self.url, keys::read_token(&file)?)
+        Client::new(self.url, http::read_token(&file)?)
     }
 }
 
 impl Client {
     pub fn new(url: Url, token: String) -> anyhow::Result<Self> {
-        Ok(Self { http: keys::http_client(&url, Duration::from_secs(60))?, url, token })
+        Ok(Self { http: http::client(&url, Duration::from_secs(60))?, url, token })
     }
 
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
@@ -70,7 +71,7 @@ impl Client {
     /// A refusal comes back as a `Problem`.
     pub async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
         let response = request.send().await.map_err(|error| {
-            let cause = anyhow::Error::from(error).root_cause().to_string();
+            let cause = http::cause(error);
             Unreachable(format!("cannot reach the service at {}: {cause}", self.url))
         })?;
         let status = response.status();

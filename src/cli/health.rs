@@ -23,9 +23,7 @@ pub async fn knock(url: &str) -> anyhow::Result<reqwest::Response> {
     let client = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(10));
     let client = client.tls_certs_only([]).tls_danger_accept_invalid_certs(true).build()?;
     let response = client.get(url).send().await;
-    response.map_err(|error| {
-        anyhow!("no answer from {url}: {}", anyhow::Error::from(error).root_cause())
-    })
+    response.map_err(|error| anyhow!("no answer from {url}: {}", crate::http::cause(error)))
 }
 
 pub async fn ready(config: &Config) -> anyhow::Result<()> {

@@ -6,6 +6,7 @@ use anyhow::{Context, anyhow, bail};
 use clap::Subcommand;
 
 use super::{ConfigFile, output};
+use crate::job::toolkit::toolkit_mistake;
 use crate::profile::{Options, Shelf, default_among, json_schema};
 use crate::scheduler::Clusters;
 use crate::toml_file::BadFile;
@@ -75,7 +76,8 @@ fn check(shelf: &Shelf) -> anyhow::Result<()> {
     let mut bad: Vec<_> = shelf.broken.values().map(ToString::to_string).collect();
     for (name, profile) in &shelf.profiles {
         let text = shelf.files.get(name).map_or("", |text| text);
-        let mistakes: Vec<_> = profile.toolkit_mistakes().map(|m| m.placed(text)).collect();
+        let found = [shelf.second_default(name, profile), toolkit_mistake(profile)];
+        let mistakes: Vec<_> = found.into_iter().flatten().map(|m| m.placed(text)).collect();
         match mistakes.is_empty() {
             true => output::line(&format!("{name}: ok"))?,
             false => bad.push(BadFile { file: format!("{name}.toml"), mistakes }.to_string()),

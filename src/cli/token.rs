@@ -39,7 +39,7 @@ enum Command {
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let state_dir = arguments.config.load()?.state_dir;
-    crate::scheduler::account::become_owner_of(&state_dir)?;
+    crate::processes::become_owner_of(&state_dir)?;
     let tokens = Tokens::open(&state_dir)?;
     match arguments.command {
         Command::Create { role, name, expires } => {

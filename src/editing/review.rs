@@ -7,8 +7,9 @@ use utoipa::ToSchema;
 
 use super::Editor;
 use crate::job::Job;
+use crate::job::toolkit::toolkit_mistake;
 use crate::profile::{Options, Profile, Quantity};
-use crate::scheduler::blames_account;
+use crate::scheduler::Rehearsal;
 use crate::toml_file::{self, Mistake};
 
 const CLUSTER_PATIENCE: Duration = Duration::from_secs(10);
@@ -29,13 +30,8 @@ impl Editor {
     pub(super) fn parse(&self, name: &str, text: &str) -> Result<Profile, Vec<Mistake>> {
         let text = toml_file::decode(text.as_bytes()).map_err(|mistake| vec![mistake])?;
         let profile = self.catalog.parse(name, &text).map_err(|bad| bad.mistakes)?;
-        let shelf = self.catalog.shelf();
-        let mut others = shelf.profiles.iter().filter(|(other, _)| *other != name);
-        match others.find(|(_, other)| other.default && profile.default) {
-            Some((other, _)) => {
-                let why = format!("{other} is the default; unmark it first");
-                Err(vec![Mistake::new("default", why).placed(&text)])
-            }
+        match self.catalog.shelf().second_default(name, &profile) {
+            Some(mistake) => Err(vec![mistake.placed(&text)]),
             None => Ok(profile),
         }
     }
@@ -44,7 +40,8 @@ impl Editor {
     pub fn review(&self, name: &str, text: &str) -> Review {
         let reviewed = self.parse(name, text).and_then(|profile| {
             let preview = self.preview(&profile).map_err(|mistake| vec![mistake.placed(text)])?;
-            let objections = profile.toolkit_mistakes().map(|found| found.placed(text)).collect();
+            let objections =
+                Vec::from_iter(toolkit_mistake(&profile).map(|found| found.placed(text)));
             Ok(Review { objections, preview: Some(preview), ..Review::default() })
         });
         reviewed.unwrap_or_else(|mistakes| Review { mistakes, ..Review::default() })
@@ -60,12 +57,11 @@ impl Editor {
         let mut review = self.review(name, text);
         if let Ok(profile) = self.parse(name, text) {
             match self.ask_cluster(&profile).await {
-                Ok(mut found) => {
-                    let refusal = found.extract_if(.., |one| blames_account(&one.message)).next();
-                    review.unchecked = refusal.map(|why| {
+                Ok(Rehearsal { objections, account_refused }) => {
+                    review.unchecked = account_refused.map(|why| {
                         format!("No dry run could be made under the service's account: {why}")
                     });
-                    review.objections.extend(found.into_iter().map(|one| one.placed(text)));
+                    review.objections.extend(objections.into_iter().map(|one| one.placed(text)));
                 }
                 Err(why) => review.unchecked = Some(format!("Not checked with the cluster: {why}")),
             }
@@ -74,7 +70,7 @@ impl Editor {
     }
 
     /// Asks about the most GPUs and the longest time that a user could choose.
-    async fn ask_cluster(&self, profile: &Profile) -> anyhow::Result<Vec<Mistake>> {
+    async fn ask_cluster(&self, profile: &Profile) -> anyhow::Result<Rehearsal> {
         // During maintenance, the cluster may well lack the queue or the card.
         anyhow::ensure!(profile.disabled.is_none(), "the profile is disabled");
         let largest = Options::from([

@@ -2,6 +2,7 @@
 
 mod setup;
 pub mod template;
+pub mod toolkit;
 
 use minijinja::Value;
 use serde::{Deserialize, Serialize};
@@ -42,6 +43,15 @@ impl Job {
     pub fn example(profile: &Profile, options: &Options) -> Result<Self, Mistake> {
         let selection = profile.select(options).map_err(|bad| Mistake::new(bad.key, bad.why))?;
         Self::new(profile, &selection, "user")
+    }
+
+    /// An example for each value that the form offers, with the other choices at their defaults.
+    pub fn variations(profile: &Profile) -> impl Iterator<Item = Result<Self, Mistake>> {
+        profile.fields(&Options::new()).into_iter().flat_map(move |field| {
+            field.values.into_iter().map(move |(value, _)| {
+                Self::example(profile, &Options::from([(field.key.clone(), value.into())]))
+            })
+        })
     }
 
     pub fn new(profile: &Profile, selection: &Selection, user: &str) -> Result<Self, Mistake> {

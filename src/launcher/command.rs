@@ -9,7 +9,7 @@ use super::gpus::Tools;
 use super::output::TOOLS_PREFIX;
 use super::place::SCRATCH_VARIABLE;
 use super::python;
-use crate::processes::{find_program, own_binary};
+use crate::processes::{find_program, folders_in, own_binary};
 use crate::wire::FAILURE_PREFIX;
 
 const LOGIN_PATH: &str = "GPUSPAWNER_LOGIN_PATH";
@@ -26,16 +26,12 @@ pub struct Arguments {
     arguments: Vec<OsString>,
 }
 
-fn folders(variable: &str) -> Vec<PathBuf> {
-    std::env::split_paths(&std::env::var_os(variable).unwrap_or_default()).collect()
-}
-
 /// Returns only on failure, with the exit code that a shell would give.
 pub fn exec(arguments: &Arguments) -> u8 {
     // If the launcher is killed outright, Jupyter still shuts its kernels down.
     let _ = nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGTERM);
     let beside = own_binary().parent().unwrap_or(Path::new("/"));
-    let mut search = folders("PATH");
+    let mut search = folders_in("PATH");
     search.insert(if arguments.prefer_path { search.len() } else { 0 }, beside.to_owned());
     let name = arguments.program.display();
     let Some(program) = find_program(&arguments.program, search) else {
@@ -62,7 +58,7 @@ pub fn exec(arguments: &Arguments) -> u8 {
 }
 
 fn command(program: &Path, arguments: &Arguments) -> std::io::Result<Command> {
-    let (path, login_path) = (folders("PATH"), folders(LOGIN_PATH));
+    let (path, login_path) = (folders_in("PATH"), folders_in(LOGIN_PATH));
     let is_in = |folders: &[PathBuf]| folders.iter().any(|folder| program.parent() == Some(folder));
     let comes_with_setup = is_in(&path) && !is_in(&login_path);
     // A profile's own program, unless it is a Jupyter, was written for the profile's set-up.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
-use crate::processes::find_program;
+use crate::processes::{find_program, folders_in};
 use crate::wire::{CardSeen, GpuUse};
 
 const QUERY: &str =
@@ -30,8 +30,7 @@ pub struct Answer {
 
 impl Tools {
     pub fn of_this_process() -> Self {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let find = |name| find_program(Path::new(name), std::env::split_paths(&path));
+        let find = |name| find_program(Path::new(name), folders_in("PATH"));
         let root = ["CUDA_HOME", "CUDA_ROOT", "CUDA_PATH"].iter().find_map(std::env::var_os);
         Self {
             nvidia_smi: find("nvidia-smi"),

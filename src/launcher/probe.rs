@@ -44,7 +44,7 @@ impl Probe {
             prefix.trim_end_matches('/')
         );
         // Whose socket it is comes from the kernel, not from a certificate.
-        let client = crate::keys::http_builder(&url).tls_danger_accept_invalid_certs(true);
+        let client = crate::http::builder(&url).tls_danger_accept_invalid_certs(true);
         let mut client = client.timeout(Duration::from_secs(30));
         if let Some(Ok(identity)) = identity.as_deref().map(Identity::from_pem) {
             client = client.identity(identity);

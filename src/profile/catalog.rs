@@ -45,6 +45,13 @@ impl Shelf {
         all
     }
 
+    /// The mistake, if `profile` and another are both marked as the default.
+    pub fn second_default(&self, name: &str, profile: &Profile) -> Option<Mistake> {
+        let mut others = self.profiles.iter().filter(|(other, _)| *other != name);
+        let (other, _) = others.find(|(_, other)| profile.default && other.default)?;
+        Some(Mistake::new("default", format!("{other} is the default; unmark it first")))
+    }
+
     /// Those that the user sees, disabled ones too.
     pub fn open_to(&self, user: &str, groups: &[String]) -> Vec<Named<'_>> {
         self.ordered().into_iter().filter(|(_, profile)| profile.is_open_to(user, groups)).collect()

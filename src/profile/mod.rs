@@ -7,7 +7,6 @@ mod json_schema;
 mod options;
 mod quantity;
 mod schema;
-mod toolkit;
 mod validate;
 
 pub use card::Card;
@@ -17,5 +16,4 @@ pub use json_schema::json_schema;
 pub use options::{BadOption, Field, OptionValue, Options, Selection};
 pub use quantity::{Count, Quantity, Size, Span};
 pub use schema::{Cuda, Gpu, OptionList, Profile, Resources};
-pub use toolkit::toolkit_clash;
 pub use validate::{check_variable_name, is_plain_name};

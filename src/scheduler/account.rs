@@ -1,11 +1,8 @@
 //! Unix accounts, and which of them may have a notebook.
 
-use std::ffi::CString;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::sync::LazyLock;
 
-use nix::unistd::{self, Uid, User};
+use nix::unistd::User;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum AccountError {
@@ -73,23 +70,4 @@ pub fn admit_remote(name: &str) -> Result<(), AccountError> {
         _ if SCHEDULER_ACCOUNTS.contains(&name) => Err(AccountError::System(name.to_owned())),
         _ => Ok(()),
     }
-}
-
-/// For root only, and for good.
-pub fn become_user(user: &User) -> anyhow::Result<()> {
-    unistd::initgroups(&CString::new(user.name.as_str())?, user.gid)?;
-    unistd::setgid(user.gid)?;
-    Ok(unistd::setuid(user.uid)?)
-}
-
-/// Files that root made in the service's folder would be closed to the service.
-pub fn become_owner_of(folder: &Path) -> anyhow::Result<()> {
-    if Uid::current().is_root()
-        && let Ok(metadata) = folder.metadata()
-        && let Some(owner) =
-            User::from_uid(metadata.uid().into())?.filter(|user| !user.uid.is_root())
-    {
-        become_user(&owner)?;
-    }
-    Ok(())
 }

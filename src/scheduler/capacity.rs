@@ -8,7 +8,11 @@ use crate::profile::Size;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub name: String,
+    /// Those that are open.
     pub queues: Vec<String>,
+    pub closed_queues: Vec<String>,
+    /// A job that names no queue can land here.
+    pub in_default_queue: bool,
     pub features: Vec<String>,
     pub taking_jobs: bool,
     pub cards: Vec<Cards>,

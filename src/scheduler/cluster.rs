@@ -1,29 +1,34 @@
-//! The configured clusters: each a scheduler with its settings and what is known of its nodes.
+//! One cluster: a scheduler with its settings, and what is known of its health and nodes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
 
 use super::{
-    Availability, Kind, Node, Scheduler, Settings, Unavailable, gridengine, htcondor, local, slurm,
+    Availability, Findings, JobRef, Kind, Node, Scheduler, Settings, Submission, SubmitError,
+    Unavailable, gridengine, htcondor, local, slurm,
 };
 use crate::job::Job;
 use crate::metrics::METRICS;
 use crate::processes::own_binary;
-use crate::profile::{Options, Profile};
-use crate::toml_file::Mistake;
 
 const SURVEY_INTERVAL: Duration = Duration::from_secs(15);
 const SURVEY_STALE_AFTER: Duration = Duration::from_secs(50);
 
 /// How the scheduler has been answering queries.
-#[derive(Clone, Debug, Default)]
 pub struct Health {
     pub answered_at: Option<jiff::Timestamp>,
-    /// Why the latest query failed, if it did.
+    /// Why the latest query of some kind failed, if one did.
     pub error: Option<String>,
+}
+
+#[derive(Default)]
+struct Queries {
+    answered_at: Option<jiff::Timestamp>,
+    /// For each kind, so that one that works does not hide one that fails.
+    errors: BTreeMap<&'static str, String>,
 }
 
 pub struct Cluster {
@@ -33,11 +38,11 @@ pub struct Cluster {
     pub launcher: String,
     pub scheduler: Box<dyn Scheduler>,
     survey: RwLock<Option<(Instant, Arc<[Node]>)>>,
-    health: RwLock<Health>,
+    queries: RwLock<Queries>,
 }
 
 impl Cluster {
-    fn new(name: &str, settings: &Settings) -> Self {
+    pub fn new(name: &str, settings: &Settings) -> Self {
         let launcher = settings.launcher.as_deref().unwrap_or(own_binary()).display().to_string();
         let scheduler: Box<dyn Scheduler> = match settings.scheduler {
             Kind::Slurm => Box::new(slurm::Slurm::new(settings, &launcher)),
@@ -53,7 +58,7 @@ impl Cluster {
             launcher,
             scheduler,
             survey: RwLock::default(),
-            health: RwLock::default(),
+            queries: RwLock::default(),
         }
     }
 
@@ -62,23 +67,79 @@ impl Cluster {
     }
 
     pub fn health(&self) -> Health {
-        self.health.read().clone()
+        let queries = self.queries.read();
+        Health { answered_at: queries.answered_at, error: queries.errors.values().next().cloned() }
     }
 
-    /// Passes a query's result through, keeping count of it in the cluster's health.
-    pub fn noted<T>(&self, result: Result<T, Unavailable>) -> Result<T, Unavailable> {
-        let mut health = self.health.write();
-        health.error = result.as_ref().err().map(ToString::to_string);
-        if result.is_ok() {
-            health.answered_at = Some(jiff::Timestamp::now());
-        }
+    async fn timed<T, E>(
+        &self,
+        call: &str,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        METRICS.timed(&self.name, call, work).await
+    }
+
+    /// For the regular queries, which tell of the cluster's health.
+    async fn noted<T>(
+        &self,
+        call: &'static str,
+        work: impl Future<Output = Result<T, Unavailable>>,
+    ) -> Result<T, Unavailable> {
+        let result = self.timed(call, work).await;
+        let mut queries = self.queries.write();
+        match &result {
+            Ok(_) => {
+                queries.answered_at = Some(jiff::Timestamp::now());
+                queries.errors.remove(call)
+            }
+            Err(error) => queries.errors.insert(call, error.to_string()),
+        };
         result
+    }
+
+    pub async fn submit(&self, submission: &Submission<'_>) -> Result<String, SubmitError> {
+        self.timed("submit", self.scheduler.submit(submission)).await
+    }
+
+    pub async fn cancel(&self, job: &JobRef) -> Result<(), Unavailable> {
+        self.timed("cancel", self.scheduler.cancel(job)).await
+    }
+
+    /// Lists the jobs, and takes a closer look at those of `expected` that are missing.
+    pub async fn query(&self, mut expected: Vec<JobRef>) -> Result<Findings, Unavailable> {
+        let jobs = self.noted("list", self.scheduler.list()).await?;
+        let mut listed: HashMap<_, Vec<_>> = HashMap::new();
+        for job in &jobs {
+            listed.entry((job.spawn.as_str(), job.owner.as_str())).or_default().push(&job.id);
+        }
+        let is_listed = |spawn: &str, owner: &str, id: Option<&String>| {
+            listed.get(&(spawn, owner)).is_some_and(|ids| id.is_none_or(|id| ids.contains(&id)))
+        };
+        expected.retain(|job| !is_listed(&job.spawn, &job.owner, job.id.as_ref()));
+        let mut findings = Findings::default();
+        if !expected.is_empty() {
+            match self.timed("look_up", self.scheduler.look_up(&expected)).await {
+                Ok(found) => findings = found,
+                Err(error) => {
+                    tracing::warn!(cluster = self.name, %error, "cannot look up missing jobs")
+                }
+            }
+        }
+        findings.jobs.retain(|job| !is_listed(&job.spawn, &job.owner, Some(&job.id)));
+        findings.jobs.splice(..0, jobs);
+        for job in &mut findings.jobs {
+            if let Some(address) = job.node.as_ref().and_then(|node| self.settings.address_of(node))
+            {
+                job.address = address.ok();
+            }
+        }
+        Ok(findings)
     }
 
     /// Asks what is free, for ever. Pages read the last answer and never wait for the next.
     pub async fn keep_surveying(self: Arc<Self>) {
         loop {
-            match self.noted(METRICS.timed(&self.name, "nodes", self.scheduler.nodes()).await) {
+            match self.noted("nodes", self.scheduler.nodes()).await {
                 Ok(Some(nodes)) => {
                     let with_gpus = nodes.into_iter().filter(|node| !node.cards.is_empty());
                     *self.survey.write() = Some((Instant::now(), with_gpus.collect()));
@@ -95,54 +156,5 @@ impl Cluster {
         let survey = self.survey.read().clone();
         let (_, nodes) = survey.filter(|(taken, _)| taken.elapsed() < SURVEY_STALE_AFTER)?;
         Availability::count(&nodes, |node, cards| self.scheduler.fits(job, node, cards))
-    }
-}
-
-pub struct Clusters(BTreeMap<String, Arc<Cluster>>);
-
-impl Clusters {
-    pub fn new(settings: &BTreeMap<String, Settings>) -> Self {
-        Self(settings.iter().map(|(n, s)| (n.clone(), Arc::new(Cluster::new(n, s)))).collect())
-    }
-
-    pub fn get(&self, name: &str) -> Option<&Arc<Cluster>> {
-        self.0.get(name)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &Arc<Cluster>> {
-        self.0.values()
-    }
-
-    pub fn of(&self, profile: &Profile) -> Result<&Arc<Cluster>, Mistake> {
-        let found = match &profile.cluster {
-            Some(name) => self.get(name),
-            None => self.iter().next().filter(|_| self.0.len() == 1),
-        };
-        found.ok_or_else(|| {
-            let names: Vec<_> = self.0.keys().map(String::as_str).collect();
-            Mistake::new("cluster", format!("must name a configured cluster: {}", names.join(", ")))
-        })
-    }
-
-    /// What is free for the profile's default choices.
-    pub fn availability(&self, profile: &Profile) -> Option<Availability> {
-        self.of(profile).ok()?.availability(&Job::example(profile, &Options::new()).ok()?)
-    }
-
-    /// Builds the job for each value that the form offers, so that no user meets the mistake.
-    pub fn check(&self, profile: &Profile) -> Vec<Mistake> {
-        let cluster = match self.of(profile) {
-            Ok(cluster) => cluster,
-            Err(mistake) => return vec![mistake],
-        };
-        let variations = profile.fields(&Options::new()).into_iter().flat_map(|field| {
-            let values = field.values.into_iter();
-            values.map(move |(value, _)| Options::from([(field.key.clone(), value.into())]))
-        });
-        let mistakes = variations.map(|options| match Job::example(profile, &options) {
-            Ok(job) => cluster.scheduler.check(&job),
-            Err(mistake) => vec![mistake],
-        });
-        mistakes.into_iter().find(|mistakes| !mistakes.is_empty()).unwrap_or_default()
     }
 }

@@ -24,7 +24,7 @@ pub struct Local {
 impl Local {
     pub fn new(settings: &Settings, launcher: &str) -> Self {
         Self {
-            runner: Runner::new(settings, launcher, &[]),
+            runner: Runner::new(settings, launcher),
             launcher: launcher.to_owned(),
             allow_own_account: settings.allow_own_account,
         }

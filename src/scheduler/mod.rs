@@ -3,6 +3,7 @@
 pub mod account;
 mod capacity;
 mod cluster;
+mod clusters;
 mod errors;
 mod gridengine;
 mod htcondor;
@@ -18,10 +19,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use capacity::{Availability, Cards, Node};
-pub use cluster::{Cluster, Clusters, Health};
+pub use cluster::{Cluster, Health};
+pub use clusters::Clusters;
 pub use errors::{SubmitError, Unavailable};
-pub use rehearsal::blames_account;
-pub use settings::{Connect, Kind, Settings};
+pub use rehearsal::Rehearsal;
+pub use settings::{Commands, Connect, Kind, Settings};
 
 use crate::job::Job;
 use crate::profile::Span;
@@ -47,6 +49,11 @@ pub trait Scheduler: Send + Sync {
     /// `as_user`, and as the service otherwise.
     async fn dry_run(&self, _submission: &Submission, _as_user: bool) -> Result<(), SubmitError> {
         Ok(())
+    }
+
+    /// Whether a dry run was refused for whose it was. The service's account often may not submit.
+    fn blames_account(&self, _refusal: &str) -> bool {
+        false
     }
 
     /// The longest that the job's queue lets it run, where the scheduler tells.
@@ -119,6 +126,7 @@ pub struct JobRef {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Listed {
     pub spawn: String,
+    /// Empty where the scheduler has a uid but no name for it, as while the directory is down.
     pub owner: String,
     pub id: String,
     pub status: JobStatus,

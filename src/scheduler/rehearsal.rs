@@ -6,6 +6,13 @@ use crate::profile::Quantity;
 use crate::toml_file::Mistake;
 use crate::wire::Ticket;
 
+/// What a cluster has against a job.
+pub struct Rehearsal {
+    pub objections: Vec<Mistake>,
+    /// The scheduler's words, if it would make no dry run for the service's account.
+    pub account_refused: Option<String>,
+}
+
 fn stand_ins() -> (String, Ticket) {
     let [url, credential, certificate] = ["URL", "CREDENTIAL", "CERTIFICATE"].map(String::from);
     ("0".repeat(SPAWN_ID_LENGTH), Ticket { url, credential, certificate })
@@ -29,9 +36,8 @@ impl Cluster {
         ))
     }
 
-    /// What the cluster itself has against the job. The dry run is made as the job's user if
-    /// `as_user`, and as the service otherwise.
-    pub async fn rehearse(&self, mut job: Job, as_user: bool) -> Result<Vec<Mistake>, Unavailable> {
+    /// The dry run is made as the job's user if `as_user`, and as the service otherwise.
+    pub async fn rehearse(&self, mut job: Job, as_user: bool) -> Result<Rehearsal, Unavailable> {
         self.scheduler.adapt(&mut job);
         let (spawn, ticket) = stand_ins();
         let submission = Submission { spawn: &spawn, job: &job, ticket: &ticket };
@@ -67,19 +73,19 @@ impl Cluster {
                 _ => {}
             }
         }
+        let mut account_refused = None;
         match dry_run {
             Ok(()) => {}
             Err(SubmitError::Rejected(words) | SubmitError::Unrecognised(words)) => {
-                mistakes.push(Mistake::new("", format!("the scheduler rejects the job: {words}")));
+                if !as_user && self.scheduler.blames_account(&words) {
+                    account_refused = Some(words);
+                } else {
+                    mistakes
+                        .push(Mistake::new("", format!("the scheduler rejects the job: {words}")));
+                }
             }
             Err(other) => return Err(Unavailable(other.to_string())),
         }
-        Ok(mistakes)
+        Ok(Rehearsal { objections: mistakes, account_refused })
     }
-}
-
-/// Whether Grid Engine or Slurm refused an account that may not submit, as the service's often is.
-pub fn blames_account(refusal: &str) -> bool {
-    let signs = ["minimum user id", "minimum group id", "Invalid account"];
-    signs.iter().any(|words| refusal.contains(words))
 }

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use minijinja::context;
 use serde::Deserialize;
 
+use super::{gridengine, htcondor, slurm};
+use crate::http;
 use crate::job::template;
 use crate::profile::is_plain_name;
 use crate::toml_file::Mistake;
@@ -20,18 +22,24 @@ pub enum Kind {
     Local,
 }
 
+/// A scheduler that is driven by commands.
+pub struct Commands {
+    pub kind: Kind,
+    /// As the configuration spells `kind`.
+    pub name: &'static str,
+    /// Those that the service cannot do without.
+    pub programs: &'static [&'static str],
+    /// What they get from the service's environment, to find their cluster.
+    pub variables: &'static [&'static str],
+}
+
 impl Kind {
-    /// The schedulers that are driven by commands: each one's name in the configuration, and the
-    /// commands that the service runs.
-    pub const COMMANDS: &[(Self, &str, &[&str])] = &[
-        (Self::Slurm, "slurm", &["sbatch", "squeue", "scancel", "sinfo", "scontrol"]),
-        (
-            Self::Htcondor,
-            "htcondor",
-            &["condor_submit", "condor_q", "condor_rm", "condor_status", "condor_history"],
-        ),
-        (Self::Gridengine, "gridengine", &["qsub", "qstat", "qdel"]),
-    ];
+    pub const BY_COMMANDS: &[Commands] =
+        &[slurm::COMMANDS, htcondor::COMMANDS, gridengine::COMMANDS];
+
+    pub fn commands(self) -> Option<&'static Commands> {
+        Self::BY_COMMANDS.iter().find(|commands| commands.kind == self)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -81,7 +89,7 @@ impl TryFrom<String> for Ports {
 
 impl Settings {
     pub fn mistakes(&self) -> Vec<Mistake> {
-        let by_commands = &[Kind::Slurm, Kind::Htcondor, Kind::Gridengine];
+        let by_commands = &Vec::from_iter(Kind::BY_COMMANDS.iter().map(|commands| commands.kind));
         let owners: &[(&str, bool, &[Kind])] = &[
             ("bin_dir", self.bin_dir.is_some(), by_commands),
             ("ssh", self.ssh.is_some(), by_commands),
@@ -100,11 +108,7 @@ impl Settings {
         let mut require = |key: &str, holds: bool, rule: &str| {
             mistakes.extend((!holds).then(|| Mistake::new(key, rule)))
         };
-        for (key, path) in [
-            ("bin_dir", &self.bin_dir),
-            ("launcher", &self.launcher),
-            ("jwt_key_file", &self.jwt_key_file),
-        ] {
+        for (key, path) in [("bin_dir", &self.bin_dir), ("launcher", &self.launcher)] {
             require(
                 key,
                 path.as_ref().is_none_or(|path| path.is_absolute()),
@@ -128,12 +132,9 @@ impl Settings {
             "must be like `account@login.example.org`",
         );
         if self.scheduler == Kind::Slurmrestd {
-            let is_web = |url: &str| {
-                reqwest::Url::parse(url).is_ok_and(|url| url.scheme().starts_with("http"))
-            };
             require(
                 "url",
-                self.url.as_deref().is_some_and(is_web),
+                self.url.as_deref().is_some_and(|url| http::parse_url(url).is_ok()),
                 "slurmrestd needs one, like `https://slurm.example.org:6820`",
             );
             require(

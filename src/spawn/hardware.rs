@@ -1,6 +1,7 @@
 //! What is amiss with the cards, driver and toolkit that a job got.
 
-use crate::profile::{Card, toolkit_clash};
+use crate::job::toolkit::toolkit_clash;
+use crate::profile::Card;
 use crate::text::{counted, one_line};
 use crate::wire::{Hardware, MAX_CARDS};
 

@@ -1,8 +1,7 @@
 //! Carries out the reconciler's tasks. Each runs by itself, so a hung cluster delays no other.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -12,10 +11,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::reconciler::{Done, Task};
 use super::waiting::Explainer;
 use super::{Event, Spawns};
-use crate::metrics::METRICS;
-use crate::scheduler::{
-    Cluster, Findings, JobRef, JobStatus, Listed, Submission, SubmitError, Unavailable,
-};
+use crate::scheduler::{JobStatus, Listed, Submission, SubmitError, Unavailable};
 
 const REACH_PATIENCE: Duration = Duration::from_secs(10);
 /// Well above the time limits of a task's commands. The user directory has none.
@@ -45,22 +41,14 @@ pub async fn perform(task: Task, spawns: &Spawns) -> Done {
                 Submission { spawn: &spawn, job: &plan.job, ticket: &context.ticket(&spawn) };
             let result = match cluster_named(&plan.cluster) {
                 Ok(cluster) => {
-                    surely(
-                        METRICS.timed(
-                            &cluster.name,
-                            "submit",
-                            cluster.scheduler.submit(&submission),
-                        ),
-                        SubmitError::OutcomeUnknown,
-                    )
-                    .await
+                    surely(cluster.submit(&submission), SubmitError::OutcomeUnknown).await
                 }
                 Err(Unavailable(why)) => Err(SubmitError::Rejected(why)),
             };
             Done::Submit { cluster: plan.cluster.clone(), spawn, result }
         }
         Task::Query { cluster, expected } => {
-            let work = async { query(cluster_named(&cluster)?, expected).await };
+            let work = async { cluster_named(&cluster)?.query(expected).await };
             let mut result = surely(work, Unavailable).await;
             if let Ok(findings) = &mut result {
                 explain_waits(&mut findings.jobs, spawns).await;
@@ -68,11 +56,7 @@ pub async fn perform(task: Task, spawns: &Spawns) -> Done {
             Done::Query { cluster, result }
         }
         Task::Cancel { cluster, job } => {
-            let work = async {
-                METRICS
-                    .timed(&cluster, "cancel", cluster_named(&cluster)?.scheduler.cancel(&job))
-                    .await
-            };
+            let work = async { cluster_named(&cluster)?.cancel(&job).await };
             if let Err(error) = surely(work, Unavailable).await {
                 tracing::warn!(spawn = job.spawn, %error, "cannot cancel the job yet");
             }
@@ -95,43 +79,6 @@ pub async fn perform(task: Task, spawns: &Spawns) -> Done {
             event: Event::Reached { run, port, result: reach(&host, port).await },
         },
     }
-}
-
-async fn query(cluster: &Arc<Cluster>, mut missing: Vec<JobRef>) -> Result<Findings, Unavailable> {
-    let mut findings = Findings {
-        jobs: cluster
-            .noted(METRICS.timed(&cluster.name, "list", cluster.scheduler.list()).await)?,
-        searched: Vec::new(),
-    };
-    let mut listed: HashMap<_, HashSet<_>> = HashMap::new();
-    for job in &findings.jobs {
-        listed.entry((job.spawn.clone(), job.owner.clone())).or_default().insert(job.id.clone());
-    }
-    let is_listed = |spawn: &str, owner: &str, id: Option<&String>| {
-        let ids = listed.get(&(spawn.to_owned(), owner.to_owned()));
-        ids.is_some_and(|ids| id.is_none_or(|id| ids.contains(id)))
-    };
-    missing.retain(|job| !is_listed(&job.spawn, &job.owner, job.id.as_ref()));
-    if !missing.is_empty() {
-        match METRICS.timed(&cluster.name, "look_up", cluster.scheduler.look_up(&missing)).await {
-            Ok(Findings { jobs, searched }) => {
-                findings.jobs.extend(
-                    jobs.into_iter().filter(|j| !is_listed(&j.spawn, &j.owner, Some(&j.id))),
-                );
-                findings.searched = searched;
-            }
-            Err(error) => {
-                tracing::warn!(cluster = cluster.name, %error, "cannot look up missing jobs")
-            }
-        }
-    }
-    for job in &mut findings.jobs {
-        if let Some(address) = job.node.as_ref().and_then(|node| cluster.settings.address_of(node))
-        {
-            job.address = address.ok();
-        }
-    }
-    Ok(findings)
 }
 
 async fn explain_waits(jobs: &mut [Listed], spawns: &Spawns) {

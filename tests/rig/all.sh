@@ -32,7 +32,9 @@ if [[ $action == up ]]; then
     accounts() { SLURM_CONF=$rig/slurm-private/etc/slurm.conf sacctmgr --immediate --quiet "$@"; }
     if [[ -z $(accounts --noheader list user alice) ]]; then
         accounts add qos interactive
+        accounts add qos thrifty MaxTRESPerUser=gres/gpu=2 MaxTRESPerNode=gres/gpu=2
         accounts add account physics,biology
-        accounts add user alice account=physics,biology qos=normal,interactive
+        accounts add user alice account=physics,biology qos=normal,interactive,thrifty
+        accounts add user bob account=physics
     fi
 fi

@@ -47,8 +47,8 @@ impl Replay {
         std::os::unix::fs::symlink(replay, folder.path().join(command)).unwrap();
         std::fs::write(folder.path().join(format!("{command}.out")), output).unwrap();
         let bin_dir = Some(folder.path().into());
-        let (scheduler, ..) =
-            *Kind::COMMANDS.iter().find(|(.., all)| all.contains(&command)).unwrap();
+        let mut all = Kind::BY_COMMANDS.iter();
+        let scheduler = all.find(|known| known.programs.contains(&command)).unwrap().kind;
         let settings = Settings { scheduler, bin_dir, ..Settings::default() };
         let cluster = Clusters::new(&[("c".into(), settings)].into()).get("c").unwrap().clone();
         Self { _folder: folder, cluster }

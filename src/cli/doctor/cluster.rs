@@ -4,25 +4,27 @@ use std::path::Path;
 
 use super::report::{Finding, Report};
 use crate::cli::init::sudoers_rule;
-use crate::processes::{find_program, own_binary};
+use crate::processes::{find_program, folders_in, own_binary};
+use crate::scheduler::Cluster;
 use crate::scheduler::run::{Errand, Runner};
-use crate::scheduler::{Cluster, Kind};
 
 pub async fn check(cluster: &Cluster, user: Option<&str>, report: &mut Report) {
     let subject = |topic: &str| format!("cluster {}, {topic}", cluster.name);
-    let kind = cluster.settings.scheduler;
     if let Some(Err(error)) = user.map(|user| cluster.scheduler.admit(user)) {
         let remedy = "Give --user an ordinary account that this machine and the nodes know.";
         report.add(Finding::failure(&subject("user"), error, remedy));
     }
-    if let Some((.., commands)) = Kind::COMMANDS.iter().find(|(known, ..)| *known == kind) {
+    if let Some(commands) = cluster.settings.scheduler.commands() {
         // Behind ssh, the queries below name any command that is missing.
         if cluster.settings.ssh.is_none() {
-            report.add(find_commands(&subject("commands"), cluster, commands));
+            report.add(find_commands(&subject("commands"), cluster, commands.programs));
         }
-        match shell(cluster, None, "id -un").await {
+        let shell = Shell::new(cluster);
+        match shell.run(None, "id -un").await {
             Ok(account) if account.trim() == "root" => {}
-            Ok(account) => report.add(sudo(&subject("sudo"), cluster, account.trim(), user).await),
+            Ok(account) => {
+                report.add(sudo(&subject("sudo"), cluster, &shell, account.trim(), user).await)
+            }
             Err(error) => {
                 let remedy = "With `ssh`, the service's account must get to the login node with \
                               no password and a known host key, and find `launcher` there.";
@@ -30,7 +32,7 @@ pub async fn check(cluster: &Cluster, user: Option<&str>, report: &mut Report) {
             }
         }
     }
-    if let Err(error) = cluster.noted(cluster.scheduler.list().await) {
+    if let Err(error) = cluster.query(Vec::new()).await {
         let remedy = "See that the scheduler is up, and that the service's environment has the \
                       variables that its commands need, such as SLURM_CONF.";
         return report.add(Finding::failure(&subject("queue"), error, remedy));
@@ -49,7 +51,7 @@ pub async fn check(cluster: &Cluster, user: Option<&str>, report: &mut Report) {
 fn find_commands(subject: &str, cluster: &Cluster, commands: &[&str]) -> Finding {
     let folders: Vec<_> = match &cluster.settings.bin_dir {
         Some(folder) => vec![folder.clone()],
-        None => std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect(),
+        None => folders_in("PATH"),
     };
     let is_missing = |name: &&str| find_program(Path::new(name), folders.clone()).is_none();
     match commands.iter().copied().filter(is_missing).collect::<Vec<_>>() {
@@ -62,20 +64,33 @@ fn find_commands(subject: &str, cluster: &Cluster, commands: &[&str]) -> Finding
     }
 }
 
-/// Runs a line of sh where, and in the way that, the scheduler's commands are run.
-pub async fn shell(cluster: &Cluster, user: Option<&str>, script: &str) -> anyhow::Result<String> {
-    let errand = Errand::new("/bin/sh", ["-c", script]).maybe_user(user.map(String::from).as_ref());
-    Ok(Runner::new(&cluster.settings, &cluster.launcher, &[]).run(errand).await?.good()?)
+/// Runs lines of sh where, and in the way that, the scheduler's commands are run.
+pub struct Shell(Runner);
+
+impl Shell {
+    pub fn new(cluster: &Cluster) -> Self {
+        Self(Runner::new(&cluster.settings, &cluster.launcher))
+    }
+
+    pub async fn run(&self, user: Option<&str>, script: &str) -> anyhow::Result<String> {
+        Ok(self.0.run(Errand::new("/bin/sh", ["-c", script]).maybe_user(user)).await?.good()?)
+    }
 }
 
-async fn sudo(subject: &str, cluster: &Cluster, account: &str, user: Option<&str>) -> Finding {
+async fn sudo(
+    subject: &str,
+    cluster: &Cluster,
+    shell: &Shell,
+    account: &str,
+    user: Option<&str>,
+) -> Finding {
     let (program, place) = match cluster.settings.ssh {
         Some(_) => (Path::new(&cluster.launcher), " on the login node"),
         None => (own_binary(), ""),
     };
     let seen = match user {
-        Some(name) => shell(cluster, user, "true").await.map(|_| format!("can act as {name}")),
-        None => listed_rule(cluster, program).await.map(|()| "has its rule".into()),
+        Some(name) => shell.run(user, "true").await.map(|_| format!("can act as {name}")),
+        None => listed_rule(shell, program).await.map(|()| "has its rule".into()),
     };
     seen.map(|seen| Finding::ok(subject, format!("{account} {seen}"))).unwrap_or_else(|error| {
         let rule = sudoers_rule(account, program);
@@ -83,9 +98,9 @@ async fn sudo(subject: &str, cluster: &Cluster, account: &str, user: Option<&str
     })
 }
 
-async fn listed_rule(cluster: &Cluster, program: &Path) -> anyhow::Result<()> {
+async fn listed_rule(shell: &Shell, program: &Path) -> anyhow::Result<()> {
     let command = format!("{} as-user", program.display());
-    let listing = shell(cluster, None, "sudo -n -ll").await?.replace('\\', "");
+    let listing = shell.run(None, "sudo -n -ll").await?.replace('\\', "");
     let allows = |entry: &str| {
         entry.contains("!authenticate")
             && entry.lines().any(|line| [command.as_str(), "ALL"].contains(&line.trim()))

@@ -14,8 +14,10 @@ use reqwest::Url;
 use super::{ConfigFile, health};
 use crate::config::Config;
 use crate::job::Job;
-use crate::profile::{Options, Shelf, Span};
-use crate::scheduler::{Clusters, Kind, account, blames_account};
+use crate::job::toolkit::toolkit_mistake;
+use crate::processes::become_owner_of;
+use crate::profile::{Options, Profile, Shelf, Span};
+use crate::scheduler::{Clusters, Rehearsal};
 use report::{Finding, Report};
 
 #[derive(clap::Args)]
@@ -25,7 +27,7 @@ pub struct Arguments {
     /// Also run a short real job as this user, and check from its node
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
-    /// The profile for that job [default: the default profile]
+    /// The profile for that job [default: the first that is open to the user and runs Jupyter]
     #[arg(long, value_name = "NAME", requires = "user")]
     profile: Option<String>,
     /// The hub's API, as nodes reach it [default: port 8081 of the host in launcher.url]
@@ -43,7 +45,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let config = arguments.config.load()?;
     let mut report = Report::default();
     // From here on, every check is made with the rights that the service has.
-    account::become_owner_of(&config.state_dir)?;
+    become_owner_of(&config.state_dir)?;
     arguments.config.load().context("the service's account cannot read the configuration")?;
     report.extend(files::check(&config, arguments.config.config.as_deref()));
 
@@ -54,7 +56,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
     let shelf = config.catalog(&clusters)?.shelf();
     check_profiles(&shelf, &clusters, user, &mut report).await;
-    check_service(&config, user.is_some(), &mut report).await;
+    check_service(&config, &clusters, user.is_some(), &mut report).await;
     match user {
         Some(_) if report.has_failure() => report.add(Finding::warning(
             "job",
@@ -80,34 +82,52 @@ async fn check_profiles(
         report.add(Finding::failure("profiles", "there are none", "Add one to `profiles_dir`."));
     }
     for (name, profile) in shelf.ordered() {
-        let rehearsal = async {
-            let cluster = clusters.of(profile)?;
-            if let Some(error) = cluster.health().error {
-                anyhow::bail!("not tried, as its cluster does not answer: {error}");
-            }
-            let job = Job::new(profile, &profile.select(&Options::new())?, user.unwrap_or("user"))?;
-            Ok(cluster.rehearse(job, user.is_some()).await?)
-        };
-        let subject = format!("profile {name}");
-        report.add(match rehearsal.await {
-            Ok(mistakes) if mistakes.is_empty() => Finding::ok(&subject, "passes its dry run"),
-            Ok(mistakes) => match &mistakes[..] {
-                [only] if user.is_none() && blames_account(&only.message) => {
-                    Finding::warning(&subject, only, "Give --user, for a dry run as that user.")
-                }
-                _ => Finding::failure(
-                    &subject,
-                    mistakes.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "),
-                    format!("Edit {name}.toml; `gpuspawner profile render {name}` shows its job."),
-                ),
-            },
-            Err(error) => Finding::failure(&subject, error, "Mend the cluster's failures first."),
-        });
+        report.add(check_profile(name, profile, clusters, user).await);
     }
 }
 
-async fn check_service(config: &Config, is_needed: bool, report: &mut Report) {
-    let has_nodes = config.clusters.values().any(|cluster| cluster.scheduler != Kind::Local);
+async fn check_profile(
+    name: &str,
+    profile: &Profile,
+    clusters: &Clusters,
+    user: Option<&str>,
+) -> Finding {
+    let subject = format!("profile {name}");
+    if profile.disabled.is_some() {
+        return Finding::ok(&subject, "is disabled, so it was not tried");
+    }
+    // The scheduler may well refuse a profile that is meant for others.
+    let user = user.filter(|user| profile.is_open_to(user, &[]));
+    let rehearsal = async {
+        let cluster = clusters.of(profile)?;
+        if let Some(error) = cluster.health().error {
+            anyhow::bail!("not tried, as its cluster does not answer: {error}");
+        }
+        let job = Job::new(profile, &profile.select(&Options::new())?, user.unwrap_or("user"))?;
+        Ok(cluster.rehearse(job, user.is_some()).await?)
+    };
+    let Rehearsal { objections, account_refused } = match rehearsal.await {
+        Ok(rehearsal) => rehearsal,
+        Err(error) => {
+            return Finding::failure(&subject, error, "Mend the cluster's failures first.");
+        }
+    };
+    let all = objections.into_iter().chain(toolkit_mistake(profile));
+    match (all.map(|mistake| mistake.to_string()).collect::<Vec<_>>().join("; "), account_refused) {
+        (faults, _) if !faults.is_empty() => Finding::failure(
+            &subject,
+            faults,
+            format!("Edit {name}.toml; `gpuspawner profile render {name}` shows its job."),
+        ),
+        (_, Some(why)) => {
+            Finding::warning(&subject, why, "Give --user one of its users, for a dry run as them.")
+        }
+        (_, None) => Finding::ok(&subject, "passes its dry run"),
+    }
+}
+
+async fn check_service(config: &Config, clusters: &Clusters, is_needed: bool, report: &mut Report) {
+    let has_nodes = clusters.iter().any(|cluster| cluster.has_nodes());
     let url = config.launcher.url(config.launcher.listen.0);
     if has_nodes && config.launcher.listen.0.ip().is_loopback() {
         report.add(Finding::warning(

@@ -8,9 +8,10 @@ use reqwest::{Method, Url};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::Arguments;
+use super::cluster::Shell;
 use super::node::FINDINGS_PREFIX;
 use super::report::{Finding, Report};
-use super::{Arguments, cluster};
 use crate::cli::client::Client;
 use crate::cli::health;
 use crate::config::Config;
@@ -35,7 +36,7 @@ pub async fn run(
     shelf: &Shelf,
     report: &mut Report,
 ) -> anyhow::Result<()> {
-    let (name, profile) = choose(shelf, arguments.profile.as_deref())?;
+    let (name, profile) = choose(shelf, user, arguments.profile.as_deref())?;
     let cluster = clusters.of(profile)?;
     let launcher_url: Url = config.launcher.url(config.launcher.listen.0).parse()?;
     let guess = format!("http://{}:8081", launcher_url.host_str().unwrap_or_default());
@@ -53,6 +54,7 @@ pub async fn run(
         shortest.map(|time| ("time".into(), time.to_string().into())).into_iter().collect();
     let request = json!({
         "user": user, "server": "doctor", "profile": name, "options": options, "command": command,
+        "groups": profile.groups,
     });
 
     let tokens = Tokens::open(&config.state_dir)?;
@@ -60,28 +62,40 @@ pub async fn run(
     let life = Span::from_seconds(arguments.wait.seconds() + 3600);
     let token = tokens.create(&token_name, Role::Hub, Some(life)).await?;
     let url = arguments.url.as_ref().map_or_else(|| health::local_url(config), Url::to_string);
-    let trial = Trial { client: Client::new(url.parse()?, token)?, cluster, user, launcher_url };
+    let has_shell = cluster.settings.scheduler.commands().is_some() || !cluster.has_nodes();
+    let shell = has_shell.then(|| Shell::new(cluster));
+    let trial =
+        Trial { client: Client::new(url.parse()?, token)?, cluster, shell, user, launcher_url };
     let result = trial.perform(&request, arguments.wait.duration(), report).await;
     tokens.revoke(token_name).await?;
     result
 }
 
 /// A profile with a command or a container of its own would run that, and not the checks.
-fn choose<'a>(shelf: &'a Shelf, wanted: Option<&str>) -> anyhow::Result<(&'a str, &'a Profile)> {
+fn choose<'a>(
+    shelf: &'a Shelf,
+    user: &str,
+    wanted: Option<&str>,
+) -> anyhow::Result<(&'a str, &'a Profile)> {
     let mut named = shelf.ordered();
     named.retain(|(name, _)| wanted.is_none_or(|wanted| wanted == *name));
     ensure!(!named.is_empty(), "there is no profile called {}", wanted.unwrap_or_default());
-    let usable = named.into_iter().find(|(_, profile)| {
-        Job::example(profile, &Options::new()).is_ok_and(|job| !job.brings_command())
+    // Only the hub knows the user's groups, so a profile for a group is tried when it is named.
+    named.retain(|(_, profile)| {
+        let is_for_user = profile.disabled.is_none() && profile.is_open_to(user, &[]);
+        (is_for_user || wanted.is_some())
+            && Job::example(profile, &Options::new()).is_ok_and(|job| !job.brings_command())
     });
-    let (name, profile) =
-        usable.context("the job needs a profile without a command or container of its own")?;
+    let (name, profile) = named.first().with_context(|| {
+        format!("the job needs a profile that is open to {user}, with no command or container of its own")
+    })?;
     Ok((name, profile))
 }
 
 struct Trial<'a> {
     client: Client,
     cluster: &'a Cluster,
+    shell: Option<Shell>,
     user: &'a str,
     launcher_url: Url,
 }
@@ -144,7 +158,7 @@ impl Trial<'_> {
     /// What a job says before its launcher gets through, where this machine shares the home.
     async fn job_output(&self, id: &str) -> Option<String> {
         let script = format!("tail -n 3 ~/{}", shlex::try_quote(&wire::fallback_log(id)).ok()?);
-        let output = cluster::shell(self.cluster, Some(self.user), &script).await.ok();
+        let output = self.shell.as_ref()?.run(Some(self.user), &script).await.ok();
         output.filter(|text| !text.trim().is_empty())
     }
 

@@ -63,7 +63,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
 
     let found = detect::scheduler(arguments.scheduler.as_deref(), arguments.bin_dir).await?;
-    let is_local = found.cluster.settings.scheduler == Kind::Local;
+    let is_local = !found.cluster.has_nodes();
     let service = service_account(arguments.service_user.as_deref(), is_local)?;
     let host = match arguments.host {
         Some(host) => host,
@@ -81,7 +81,12 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         files.write(&profiles.join(format!("{name}.toml")), text, 0o644, Some(&service))?;
     }
     files.write(&hub_config, &hub_lines(&token, &host), 0o644, None)?;
-    files.write(&unit, &systemd_unit(&config, &service.name), 0o644, None)?;
+    files.write(
+        &unit,
+        &systemd_unit(&config, &service.name, found.cluster.settings.scheduler),
+        0o644,
+        None,
+    )?;
     files.folder(&state_dir, 0o700, Some(&service))?;
     files.write(&token, &hub_token(&config)?, 0o600, None)?;
 
@@ -149,12 +154,21 @@ fn hub_lines(token: &Path, host: &str) -> String {
     )
 }
 
-fn systemd_unit(config: &Path, service_user: &str) -> String {
-    let word = |path: &Path| quoted(path.display()).replace('%', "%%");
+fn systemd_unit(config: &Path, service_user: &str, scheduler: Kind) -> String {
+    let word = |text: &dyn std::fmt::Display| quoted(text).replace('%', "%%");
+    // The scheduler answered with these, and systemd starts the service without them.
+    let variables = scheduler.commands().into_iter().flat_map(|commands| commands.variables);
+    let lines = variables.filter_map(|name| {
+        Some(format!(
+            "Environment={}\n",
+            word(&format_args!("{name}={}", std::env::var(name).ok()?))
+        ))
+    });
     include_str!("../../../examples/gpuspawner.service")
+        .replace("EnvironmentFile=", &(lines.collect::<String>() + "EnvironmentFile="))
         .replace("User=gpuspawner", &format!("User={service_user}"))
-        .replace("/opt/jupyter/bin/gpuspawner", &word(own_binary()))
-        .replace("/etc/gpuspawner/gpuspawner.toml", &word(config))
+        .replace("/opt/jupyter/bin/gpuspawner", &word(&own_binary().display()))
+        .replace("/etc/gpuspawner/gpuspawner.toml", &word(&config.display()))
 }
 
 /// In a process of its own, which gives up root for the state folder's owner.

@@ -54,8 +54,8 @@ struct Stock {
 impl Stock {
     /// The one with most of these cards; of equals, one that is meant for GPUs.
     fn queue(&self) -> Option<&String> {
-        let named = self.by_queue.iter().filter(|(name, _)| *name != "*").rev();
-        named.max_by_key(|(name, cards)| (**cards, name.contains("gpu"))).map(|(name, _)| name)
+        let all = self.by_queue.iter().rev();
+        all.max_by_key(|(name, cards)| (**cards, name.contains("gpu"))).map(|(name, _)| name)
     }
 }
 
@@ -99,7 +99,8 @@ async fn fitted(cluster: &Cluster, pick: &Pick, stock: &Stock) -> anyhow::Result
     let longest = limit.map_or(LONGEST_TIME, |limit| limit.min(LONGEST_TIME));
     let sized = text(pick, stock, longest, "");
     // Small nodes, or no parallel environment: the scheduler's own sizes then have to do.
-    let suits = cluster.rehearse(job(&sized)?, false).await.is_ok_and(|faults| faults.is_empty());
+    let rehearsal = cluster.rehearse(job(&sized)?, false).await;
+    let suits = rehearsal.is_ok_and(|r| r.objections.is_empty() && r.account_refused.is_none());
     Ok(if suits { sized } else { text(pick, stock, longest, "# ") })
 }
 

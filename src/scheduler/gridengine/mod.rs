@@ -15,7 +15,12 @@ use super::script::Script;
 use super::*;
 use crate::job::template;
 
-const ENVIRONMENT: &[&str] = &["SGE_ROOT", "SGE_CELL", "SGE_QMASTER_PORT", "SGE_EXECD_PORT"];
+pub const COMMANDS: Commands = Commands {
+    kind: Kind::Gridengine,
+    name: "gridengine",
+    programs: &["qsub", "qstat", "qdel"],
+    variables: &["SGE_ROOT", "SGE_CELL", "SGE_QMASTER_PORT", "SGE_EXECD_PORT"],
+};
 
 pub struct GridEngine {
     runner: Runner,
@@ -28,7 +33,7 @@ pub struct GridEngine {
 impl GridEngine {
     pub fn new(settings: &Settings, launcher: &str) -> Self {
         Self {
-            runner: Runner::new(settings, launcher, ENVIRONMENT),
+            runner: Runner::new(settings, launcher),
             launcher: launcher.to_owned(),
             groups: groups::HostGroups::default(),
             gpu_resource: settings.gpu_resource.clone().unwrap_or_else(|| "gpu".into()),
@@ -55,7 +60,7 @@ impl GridEngine {
         let error = SubmitError::sort(output.words(), &reply_lost, &passing);
         if output.stderr.contains("no suitable queues") {
             let nodes = self.nodes().await.ok().flatten().unwrap_or_default();
-            if nodes.iter().any(|node| queues::is_closed_to(job, node)) {
+            if queues::are_closed_to(job, &nodes, &self.groups) {
                 return SubmitError::Unavailable(
                     "the queue is closed on hosts that could run it".into(),
                 );
@@ -111,7 +116,8 @@ impl Scheduler for GridEngine {
 
     async fn submit(&self, submission: &Submission) -> Result<String, SubmitError> {
         let script = self.render(submission).map_err(SubmitError::Rejected)?;
-        let errand = Errand::new("qsub", ["-w", "e"]).input(script).user(&submission.job.user);
+        let level = request::value_of(submission.job, "-w").unwrap_or("e");
+        let errand = Errand::new("qsub", ["-w", level]).input(script).user(&submission.job.user);
         let output = self.runner.run(errand.with_ticket(submission)).await?;
         match output.number_after("Your job ") {
             Some(id) => Ok(id),
@@ -121,11 +127,18 @@ impl Scheduler for GridEngine {
     }
 
     async fn dry_run(&self, submission: &Submission, as_user: bool) -> Result<(), SubmitError> {
+        if request::value_of(submission.job, "-w") == Some("n") {
+            return Ok(());
+        }
         let script = self.render(submission).map_err(SubmitError::Rejected)?;
         let errand = Errand::new("qsub", ["-w", "v"]).input(script);
         let output =
             self.runner.run(errand.maybe_user(as_user.then_some(&submission.job.user))).await?;
         if output.code == 0 { Ok(()) } else { Err(self.refusal(&output, submission.job).await) }
+    }
+
+    fn blames_account(&self, refusal: &str) -> bool {
+        refusal.contains("minimum user id") || refusal.contains("minimum group id")
     }
 
     async fn list(&self) -> Result<Vec<Listed>, Unavailable> {

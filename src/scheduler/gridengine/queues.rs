@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::groups::HostGroups;
-use super::xml;
+use super::{request, xml};
 use crate::job::Job;
 use crate::scheduler::{Cards, Node, Unavailable};
 
@@ -30,7 +30,7 @@ pub fn parse(output: &str, resource: &str) -> Result<Vec<Node>, Unavailable> {
             node.taking_jobs = true;
             node.queues.push(queue.to_owned());
         } else {
-            node.features.push(closed(queue));
+            node.closed_queues.push(queue.to_owned());
         }
     }
     let nodes = hosts.into_iter().map(|(name, (node, free, used))| {
@@ -44,30 +44,33 @@ pub fn parse(output: &str, resource: &str) -> Result<Vec<Node>, Unavailable> {
     Ok(nodes.collect())
 }
 
-fn closed(queue: &str) -> String {
-    format!("closed:{queue}")
-}
-
-pub fn fits(job: &Job, node: &Node, groups: &HostGroups) -> Option<bool> {
-    let Some(wanted) = &job.queue else { return Some(true) };
+/// Whether the job may go to one of these queues on the host.
+fn is_wanted(job: &Job, host: &str, queues: &[String], groups: &HostGroups) -> Option<bool> {
+    let Some(wanted) = &job.queue else { return Some(!queues.is_empty()) };
     if wanted.contains(['*', '?']) {
         return None;
     }
     wanted.split(',').try_fold(false, |any, instance| {
-        let (queue, place) = instance.split_once('@').unwrap_or((instance, &node.name));
-        Some(
-            any || (groups.includes(place, &node.name)?
-                && node.queues.iter().any(|open| open == queue)),
-        )
+        let (queue, place) = instance.split_once('@').unwrap_or((instance, host));
+        Some(any || (groups.includes(place, host)? && queues.iter().any(|known| known == queue)))
     })
 }
 
-/// Whether the host has enough GPUs for the job, behind a queue that is closed.
-pub fn is_closed_to(job: &Job, node: &Node) -> bool {
-    let is_closed = |instance: &str| {
-        node.features.contains(&closed(instance.split('@').next().unwrap_or(instance)))
+pub fn fits(job: &Job, node: &Node, groups: &HostGroups) -> Option<bool> {
+    match job.queue {
+        _ if request::value_of(job, "-q").is_some() => None,
+        Some(_) => is_wanted(job, &node.name, &node.queues, groups),
+        None => Some(true),
+    }
+}
+
+/// Whether the hosts that have enough GPUs for the job are all behind a closed queue. With one of
+/// them open, it is something else that stands in the way.
+pub fn are_closed_to(job: &Job, nodes: &[Node], groups: &HostGroups) -> bool {
+    let has_enough = |node: &&Node| node.cards.iter().map(|c| c.total).sum::<u32>() >= job.gpus;
+    let any = |queues: fn(&Node) -> &[String]| {
+        let mut hosts = nodes.iter().filter(has_enough).filter(|node| !queues(node).is_empty());
+        hosts.any(|node| is_wanted(job, &node.name, queues(node), groups) != Some(false))
     };
-    let enough = node.cards.iter().map(|cards| cards.total).sum::<u32>() >= job.gpus;
-    enough
-        && job.queue.as_ref().map_or(!node.taking_jobs, |wanted| wanted.split(',').any(is_closed))
+    any(|node| &node.closed_queues) && !any(|node| &node.queues)
 }

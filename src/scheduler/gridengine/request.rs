@@ -10,7 +10,7 @@ const RESERVED: &[(&[&str], &str)] = &[
     (&["-o", "-e", "-j", "-i"], "the launcher collects the output"),
     (&["-S", "-b", "-C", "-clear"], "the job's script is the service's"),
     (&["-t", "-r"], "a notebook is one job, run once"),
-    (&["-sync", "-terse", "-verify", "-w", "-h"], "the service needs qsub's usual behaviour"),
+    (&["-sync", "-terse", "-verify", "-h"], "the service needs qsub's usual behaviour"),
 ];
 
 /// Sites call memory by different names. A directive that asks for one of these replaces `mem`.
@@ -29,6 +29,14 @@ fn names(option: &str) -> Vec<&str> {
     flags.chain(lists.filter_map(|request| request.split('=').next())).collect()
 }
 
+/// What follows `flag` in the last directive that has it.
+pub fn value_of<'a>(job: &'a Job, flag: &str) -> Option<&'a str> {
+    job.directives
+        .iter()
+        .rev()
+        .find_map(|line| bare(line).split_whitespace().skip_while(|word| *word != flag).nth(1))
+}
+
 pub fn check(job: &Job, gpu_resource: &str) -> Vec<Mistake> {
     let gpu = &job.gpu;
     let keys = [
@@ -43,6 +51,9 @@ pub fn check(job: &Job, gpu_resource: &str) -> Vec<Mistake> {
         ("gpu.min_memory", gpu.min_memory.is_some()),
     ];
     let mut mistakes = unsupported("Grid Engine", &keys);
+    if value_of(job, "-w").is_some_and(|level| !["e", "n"].contains(&level)) {
+        mistakes.push(Mistake::new("directives", "`-w` may be `e`, or `n` for no check"));
+    }
     let ours = resources(job, gpu_resource);
     let refusals = job.directives.iter().filter_map(|line| check_directive(line, &ours).err());
     mistakes.extend(refusals.map(|why| Mistake::new("directives", why)));

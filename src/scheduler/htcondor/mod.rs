@@ -4,6 +4,7 @@ mod jobs;
 mod request;
 mod slots;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -15,6 +16,13 @@ use super::*;
 use crate::text::one_line;
 use slots::Pool;
 
+pub const COMMANDS: Commands = Commands {
+    kind: Kind::Htcondor,
+    name: "htcondor",
+    programs: &["condor_submit", "condor_q", "condor_rm", "condor_status", "condor_history"],
+    variables: &["CONDOR_CONFIG"],
+};
+
 /// The attribute that holds the tag.
 const TAG: &str = "GpuspawnerTag";
 const MAX_LOOK_UPS: usize = 200;
@@ -25,49 +33,61 @@ pub struct HtCondor {
     shared_file_system: bool,
     needs_addresses: bool,
     pool: Mutex<Option<Arc<Pool>>>,
+    /// The address of each machine that ran a job at the last listing.
+    busy: Mutex<HashMap<String, String>>,
 }
 
 impl HtCondor {
     pub fn new(settings: &Settings, launcher: &str) -> Self {
         Self {
-            runner: Runner::new(settings, launcher, &["CONDOR_CONFIG"]),
+            runner: Runner::new(settings, launcher),
             launcher: launcher.to_owned(),
             shared_file_system: settings.shared_file_system.unwrap_or(true),
             needs_addresses: settings.connect == Connect::Direct,
             pool: Mutex::default(),
+            busy: Mutex::default(),
         }
     }
 
+    async fn slots(&self, constraint: &str) -> Result<Pool, Unavailable> {
+        let arguments = ["-constraint", constraint, "-af:t"];
+        let errand = Errand::new("condor_status", arguments.iter().chain(slots::COLUMNS).copied());
+        Ok(Pool::parse(&self.runner.run(errand).await?.good()?))
+    }
+
+    /// Only machines with GPUs: a large pool has a hundred thousand other slots.
     async fn read_pool(&self) -> Result<Arc<Pool>, Unavailable> {
-        let errand = Errand::new("condor_status", ["-af:t"].iter().chain(slots::COLUMNS).copied());
-        let pool = Pool::parse(&self.runner.run(errand).await?.good()?);
+        let pool = self.slots("TotalGpus > 0").await?;
         let mut known = self.pool.lock();
         let pool = Arc::new(pool.remembering(known.as_deref()));
         Ok(known.insert(pool).clone())
     }
 
-    /// The pool as last seen if that `suffices`, and otherwise as it is now.
-    async fn pool_that(&self, suffices: impl Fn(&Pool) -> bool) -> Result<Arc<Pool>, Unavailable> {
-        let known = self.pool.lock().clone();
-        match known.filter(|pool| suffices(pool)) {
-            Some(pool) => Ok(pool),
-            None => self.read_pool().await,
-        }
+    /// HTCondor would take such a job, and let it wait for ever.
+    async fn rules_out(&self, job: &Job) -> bool {
+        let seems_so = self.pool.lock().as_ref().is_none_or(|pool| pool.rules_out(job));
+        seems_so && self.read_pool().await.is_ok_and(|pool| pool.rules_out(job))
     }
 
     /// Users can edit where their jobs claim to run, so the address is the collector's.
     async fn add_addresses(&self, jobs: &mut [Listed]) {
-        let mut running: Vec<_> =
-            jobs.iter_mut().filter(|job| job.status == JobStatus::Running).collect();
-        let address = |pool: &Pool, job: &Listed| pool.addresses.get(job.node.as_ref()?).cloned();
-        if running.is_empty() {
-            return;
-        }
-        let pool =
-            self.pool_that(|pool| running.iter().all(|job| address(pool, job).is_some())).await;
+        let running = jobs.iter_mut().filter(|job| job.status == JobStatus::Running);
+        let (pool, earlier) = (self.pool.lock().clone(), std::mem::take(&mut *self.busy.lock()));
+        let known = |machine: &String| {
+            let surveyed = pool.as_ref().and_then(|pool| pool.addresses.get(machine));
+            surveyed.or(earlier.get(machine)).cloned()
+        };
+        let mut running: Vec<_> = running.collect();
+        let machines = running.iter().filter_map(|job| job.node.as_ref());
+        let asked = match slots::on_machines(machines.filter(|machine| known(machine).is_none())) {
+            Some(constraint) => self.slots(&constraint).await.map(|pool| pool.addresses),
+            None => Ok(HashMap::new()),
+        };
         for job in &mut running {
-            job.address = pool.as_ref().ok().and_then(|pool| address(pool, job));
-            job.node.take_if(|_| job.address.is_none() && pool.is_ok());
+            let Some(machine) = &job.node else { continue };
+            job.address = known(machine).or_else(|| asked.as_ref().ok()?.get(machine).cloned());
+            self.busy.lock().extend(job.address.clone().map(|address| (machine.clone(), address)));
+            job.node.take_if(|_| job.address.is_none() && asked.is_ok());
         }
     }
 }
@@ -94,8 +114,7 @@ impl Scheduler for HtCondor {
 
     async fn submit(&self, submission: &Submission) -> Result<String, SubmitError> {
         let job = submission.job;
-        // HTCondor would take it, and let it wait for ever.
-        if self.pool_that(|pool| !pool.rules_out(job)).await.is_ok_and(|pool| pool.rules_out(job)) {
+        if self.rules_out(job).await {
             return Err(SubmitError::Rejected(format!(
                 "no machine in the pool has {}",
                 request::describe_gpus(job)
@@ -143,11 +162,9 @@ impl Scheduler for HtCondor {
         let search = ["-constraint", &wanted, "-limit", &count, "-scanlimit", "20000"];
         let arguments = search.into_iter().chain(["-json", "-attributes", jobs::ATTRIBUTES]);
         // The queue has already said that they are gone. A site may keep no history of why.
-        let history = self.runner.run(Errand::new("condor_history", arguments)).await?.good();
-        Ok(Findings::complete(
-            missing,
-            jobs::parse(&history.unwrap_or_default(), jobs::Source::History)?,
-        ))
+        let history = self.runner.run(Errand::new("condor_history", arguments).within(10)).await;
+        let history = history.ok().and_then(|output| output.good().ok()).unwrap_or_default();
+        Ok(Findings::complete(missing, jobs::parse(&history, jobs::Source::History)?))
     }
 
     async fn cancel(&self, job: &JobRef) -> Result<(), Unavailable> {

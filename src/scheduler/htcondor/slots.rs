@@ -1,6 +1,6 @@
 //! Reading condor_status, and telling which cards a job can have.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::request;
 use crate::job::Job;
@@ -96,6 +96,14 @@ impl Pool {
         let mut slots = self.nodes.iter().map(|node| &node.cards).chain(&self.ever_seen);
         !self.nodes.is_empty() && !request::may_leave_pool(job) && !slots.any(could_serve)
     }
+}
+
+/// A constraint for the slots of these machines, if there are any. Users can make the names up.
+pub fn on_machines<'a>(machines: impl Iterator<Item = &'a String>) -> Option<String> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    let names = machines.map(String::as_str).filter(|name| name.chars().all(is_plain));
+    let names = Vec::from_iter(BTreeSet::from_iter(names).into_iter().take(200));
+    (!names.is_empty()).then(|| format!("regexp(\"(^|@)({})$\", Name)", names.join("|")))
 }
 
 /// From `<10.0.0.1:9618?…>` or `<[::1]:9618>`.

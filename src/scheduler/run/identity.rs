@@ -6,12 +6,12 @@ use nix::unistd::{Uid, User};
 use tokio::process::Command;
 
 use super::{Errand, Output, RunError, files, process};
-use crate::processes::{find_program, own_binary};
+use crate::processes::{become_user, find_program, folders_in, own_binary};
 use crate::scheduler::account::{self, AccountError};
 
 /// Starts the helper's reply, so that it can be told from what login scripts print.
 const REPLY_PREFIX: &str = "gpuspawner-reply ";
-const JOB_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+pub const JOB_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 type Reply = Result<Output, RunError>;
 
@@ -43,8 +43,7 @@ pub async fn perform(mut errand: Errand) -> Reply {
 }
 
 fn locate(errand: &Errand) -> Result<PathBuf, RunError> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    find_program(&errand.program, std::env::split_paths(&path)).ok_or_else(|| {
+    find_program(&errand.program, folders_in("PATH")).ok_or_else(|| {
         let program = errand.program.display();
         RunError::Refused(format!("{program} was not found; an admin should check `bin_dir`"))
     })
@@ -117,7 +116,7 @@ pub async fn serve_errand() -> anyhow::Result<()> {
         if Uid::current().is_root()
             && let Some(user) = look_up(&errand).await?
         {
-            account::become_user(&user).map_err(|error| {
+            become_user(&user).map_err(|error| {
                 RunError::Refused(format!("The service cannot become {}: {error}", user.name))
             })?;
         }

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub use identity::serve_errand;
+pub use identity::{JOB_PATH, serve_errand};
 
 use super::account::{self, AccountError};
 use super::{JobRef, Settings, Submission, SubmitError, Unavailable};
@@ -55,8 +55,8 @@ impl Errand {
         Self { user: Some(user.to_owned()), ..self }
     }
 
-    pub fn maybe_user(self, user: Option<&String>) -> Self {
-        Self { user: user.cloned(), ..self }
+    pub fn maybe_user(self, user: Option<&str>) -> Self {
+        Self { user: user.map(Into::into), ..self }
     }
 
     pub fn input(self, input: String) -> Self {
@@ -152,7 +152,8 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(settings: &Settings, launcher: &str, inherit: &'static [&'static str]) -> Self {
+    pub fn new(settings: &Settings, launcher: &str) -> Self {
+        let inherit = settings.scheduler.commands().map_or(&[][..], |commands| commands.variables);
         let ssh = settings.ssh.as_ref().map(|destination| ssh::Ssh::new(destination, launcher));
         Self { bin_dir: settings.bin_dir.clone(), inherit, ssh }
     }

@@ -29,13 +29,18 @@ fn job(line: &str) -> Option<Listed> {
     let (limit, start) = times.split_once('@').unwrap_or((times, ""));
     Some(Listed {
         spawn: spawn.to_owned(),
-        owner: owner.to_owned(),
+        owner: owner_named(owner),
         id: id.to_owned(),
         status: states::status(state, reason, exit_code(exit), start.parse().ok()),
         node: Some(node.to_owned()).filter(|node| !["n/a", "", "(null)"].contains(&node.as_str())),
         address: None,
         time_limit: time_limit(limit),
     })
+}
+
+/// For a uid that it cannot look up, Slurm prints `nobody` or the number, by its release.
+pub fn owner_named(name: &str) -> String {
+    if name == "nobody" || name.parse::<u32>().is_ok() { String::new() } else { name.to_owned() }
 }
 
 pub fn time_limit(text: &str) -> Option<Span> {

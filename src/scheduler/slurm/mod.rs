@@ -17,6 +17,13 @@ use super::script::Script;
 use super::*;
 use addresses::Addresses;
 
+pub const COMMANDS: Commands = Commands {
+    kind: Kind::Slurm,
+    name: "slurm",
+    programs: &["sbatch", "squeue", "scancel", "sinfo", "scontrol"],
+    variables: &["SLURM_CONF", "SLURM_CONF_SERVER"],
+};
+
 /// How many users one query may ask for where Slurm hides jobs, to bound the load.
 const MAX_OWNER_QUERIES: usize = 8;
 
@@ -32,7 +39,7 @@ pub struct Slurm {
 impl Slurm {
     pub fn new(settings: &Settings, launcher: &str) -> Self {
         Self {
-            runner: Runner::new(settings, launcher, &["SLURM_CONF", "SLURM_CONF_SERVER"]),
+            runner: Runner::new(settings, launcher),
             launcher: launcher.to_owned(),
             cluster: settings.slurm_cluster.as_ref().map(|name| format!("--clusters={name}")),
             addresses: Addresses::default(),
@@ -101,10 +108,16 @@ impl Scheduler for Slurm {
         if output.code == 0 { Ok(()) } else { Err(states::refusal(output.words())) }
     }
 
+    fn blames_account(&self, refusal: &str) -> bool {
+        refusal.contains("Invalid account")
+    }
+
     async fn longest_time(&self, job: &Job) -> Result<Option<Span>, Unavailable> {
         let table =
             self.runner.run(self.errand("sinfo", &["--all", "--format=%P|%l"])).await?.good()?;
-        Ok(nodes::longest_time(&table, job))
+        let rows = table.lines().filter_map(|line| line.split_once('|'));
+        let limits = rows.filter_map(|(name, limit)| Some((name, jobs::time_limit(limit)?)));
+        Ok(nodes::longest_time(limits, job))
     }
 
     async fn list(&self) -> Result<Vec<Listed>, Unavailable> {
@@ -115,23 +128,26 @@ impl Scheduler for Slurm {
         if !self.hides_jobs().await? {
             return Ok(Findings::complete(missing, Vec::new()));
         }
-        let urgent = missing.iter().filter(|job| job.urgent).take(MAX_OWNER_QUERIES);
-        let chosen = urgent.chain(missing.iter().find(|job| !job.urgent));
-        let mut owners: Vec<_> = chosen.map(|job| job.owner.as_str()).collect();
-        owners.sort_unstable();
-        owners.dedup();
-        let mut findings = Findings::default();
-        for owner in owners {
-            // One user whom sudo refuses must not keep the others unknown.
-            match self.squeue(Some(owner)).await {
-                Ok(jobs) => findings.jobs.extend(jobs),
-                Err(error) => {
-                    tracing::warn!(user = owner, %error, "cannot list a user's jobs");
-                    continue;
-                }
+        let (mut findings, mut asked) = (Findings::default(), Vec::new());
+        for job in missing {
+            if asked.contains(&&job.owner) {
+                continue;
             }
-            let theirs = missing.iter().filter(|job| job.owner == owner);
-            findings.searched.extend(theirs.map(|job| job.spawn.clone()));
+            asked.push(&job.owner);
+            let answer = self.squeue(Some(&job.owner)).await;
+            // One user whom sudo refuses must not take every turn from the others.
+            let is_enough = (answer.is_ok() && !job.urgent) || asked.len() == MAX_OWNER_QUERIES;
+            match answer {
+                Ok(jobs) => {
+                    let theirs = missing.iter().filter(|other| other.owner == job.owner);
+                    findings.searched.extend(theirs.map(|job| job.spawn.clone()));
+                    findings.jobs.extend(jobs);
+                }
+                Err(error) => tracing::warn!(user = job.owner, %error, "cannot list a user's jobs"),
+            }
+            if is_enough {
+                break;
+            }
         }
         Ok(findings)
     }

@@ -1,7 +1,9 @@
 //! Reading sinfo, and telling which nodes a job can land on.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use super::addresses::Address;
+use super::request;
 use crate::job::Job;
 use crate::profile::Span;
 use crate::scheduler::{Cards, Node, Unavailable};
@@ -11,32 +13,29 @@ use crate::text::one_line;
 pub const FORMAT: &str =
     "NodeList:|,NodeAddr:|,Partition:|,Available:|,StateComplete:|,Gres:|,GresUsed:|,Features:|";
 
-/// Stands in `Node::queues` for the partition that a job gets when it names none.
-pub const DEFAULT_PARTITION: &str = "*";
-
 /// The nodes, and the address of each.
-pub fn parse(output: &str) -> Result<(Vec<Node>, HashMap<String, String>), Unavailable> {
+pub fn parse(output: &str) -> Result<(Vec<Node>, Vec<Address>), Unavailable> {
     let Some((_, table)) = output.split_once("NODELIST|") else {
         return Err(Unavailable(format!("sinfo printed no table: {}", one_line(output))));
     };
-    let (mut nodes, mut addresses) = (BTreeMap::new(), HashMap::new());
+    let (mut nodes, mut addresses) = (BTreeMap::new(), Vec::new());
     for line in table.lines().skip(1) {
         let fields: Vec<_> = line.split('|').collect();
         let [name, address, partition, open, state, gres, used, features, ..] = fields[..] else {
             continue;
         };
-        addresses.insert(name.to_owned(), address.to_owned());
+        addresses.push(Address::new(name, address, state.split('+')));
         // A node has a line for each of its partitions.
         let node = nodes.entry(name).or_insert_with(|| Node {
             name: name.to_owned(),
-            queues: Vec::new(),
             features: features.split(',').map(str::to_owned).collect(),
             taking_jobs: takes_jobs(state.split('+')),
             cards: cards(gres, used),
+            ..Node::default()
         });
         if open == "up" {
             node.queues.push(partition.trim_end_matches('*').to_owned());
-            node.queues.extend(partition.ends_with('*').then(|| DEFAULT_PARTITION.to_owned()));
+            node.in_default_queue |= partition.ends_with('*');
         }
     }
     Ok((nodes.into_values().collect(), addresses))
@@ -85,20 +84,27 @@ fn gpu_counts(gres: &str) -> BTreeMap<Option<String>, u32> {
     counts
 }
 
-/// Reads lines of `PARTITION|LIMIT`. A job that names several partitions gets the longest.
-pub fn longest_time(table: &str, job: &Job) -> Option<Span> {
-    let is_wanted = |partition: &str| match &job.queue {
-        Some(queues) => queues.split(',').any(|queue| queue == partition.trim_end_matches('*')),
-        None => partition.ends_with('*'),
+fn names_partition(job: &Job, partition: &str) -> bool {
+    job.queue.iter().flat_map(|queues| queues.split(',')).any(|queue| queue == partition)
+}
+
+/// Of partitions by their names, the default's with a `*`. A job that names several gets the longest.
+pub fn longest_time<'a>(limits: impl Iterator<Item = (&'a str, Span)>, job: &Job) -> Option<Span> {
+    let is_wanted = |partition: &str| match job.queue {
+        Some(_) => names_partition(job, partition.trim_end_matches('*')),
+        None => partition.ends_with('*') && !request::gives(job, &["partition"]),
     };
-    let rows = table.lines().filter_map(|line| line.split_once('|'));
-    rows.filter(|(name, _)| is_wanted(name))
-        .filter_map(|(_, limit)| super::jobs::time_limit(limit))
-        .max()
+    limits.filter(|(name, _)| is_wanted(name)).map(|(_, limit)| limit).max()
 }
 
 pub fn fits(job: &Job, node: &Node, cards: &Cards) -> Option<bool> {
-    let mut queues = job.queue.as_deref().unwrap_or(DEFAULT_PARTITION).split(',');
+    if request::gives(job, &["partition", "constraint", "reservation", "nodelist", "exclude"]) {
+        return None;
+    }
+    let in_queue = match &job.queue {
+        Some(_) => node.queues.iter().any(|queue| names_partition(job, queue)),
+        None => node.in_default_queue,
+    };
     let has = |feature: &str| node.features.iter().any(|known| known == feature);
     let constraint_holds = match job.gpu.constraint.as_deref() {
         None => true,
@@ -107,11 +113,7 @@ pub fn fits(job: &Job, node: &Node, cards: &Cards) -> Option<bool> {
         Some(any) if any.contains('|') => any.split('|').any(has),
         Some(all) => all.split(['&', ',']).all(has),
     };
-    Some(
-        constraint_holds
-            && queues.any(|queue| node.queues.iter().any(|known| known == queue))
-            && (job.gpu.kind.is_none() || job.gpu.kind == cards.kind),
-    )
+    Some(constraint_holds && in_queue && (job.gpu.kind.is_none() || job.gpu.kind == cards.kind))
 }
 
 #[cfg(test)]
@@ -143,6 +145,7 @@ drained|10.0.0.4|gpu|up|idle+drain|gpu:a30:4|gpu:a30:0(IDX:N/A)|new|
         assert_eq!(free_of("queue = 'gpu'\ngpu.constraint = 'new&big'"), Some((4, 6)));
         assert_eq!(free_of("queue = 'gpu'\ngpu.constraint = 'old|none'"), Some((5, 8)));
         assert_eq!(free_of("queue = 'long'"), Some((0, 0)));
+        assert_eq!(free_of("directives = ['-p gpu']"), None);
         assert_eq!(free_of("queue = 'gpu'\ngpu.constraint = '[new*2]'"), None);
     }
 }

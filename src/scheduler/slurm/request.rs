@@ -87,6 +87,12 @@ pub fn parse(directive: &str) -> Result<Vec<(String, String)>, String> {
     Ok(options)
 }
 
+/// Whether a directive gives one of these options.
+pub fn gives(job: &Job, options: &[&str]) -> bool {
+    let mut given = job.directives.iter().flat_map(|line| parse(line)).flatten();
+    given.any(|(name, _)| options.contains(&name.as_str()))
+}
+
 fn check_directive(job: &Job, directive: &str) -> Result<(), String> {
     for (name, _) in parse(directive)? {
         if let Some((_, why)) = RESERVED.iter().find(|(names, _)| names.contains(&name.as_str())) {

@@ -49,7 +49,14 @@ fn never_starts(reason: &str) -> Option<String> {
         {
             "it was put on hold"
         }
-        _ if reason.contains("PerJob") || reason.starts_with("QOSMin") => {
+        // Slurm spells these out where it has the names at hand.
+        _ if reason.contains("not permitted to use this partition") => {
+            "its account or QOS may not be used here"
+        }
+        _ if reason.contains("PerJob")
+            || reason.contains("PerNode")
+            || reason.starts_with("QOSMin") =>
+        {
             "it is outside the limits for a single job"
         }
         _ => return None,

@@ -152,10 +152,13 @@ impl Reconciler {
             let Some(spawn) = self.entries.get(&id).map(|entry| &entry.tracked.spawn) else {
                 continue;
             };
+            let may_be_ours =
+                |job: &Listed| job.owner.is_empty() && !matches!(job.status, JobStatus::Ended(_));
+            let complete = searched.contains(&id) && !jobs.iter().any(may_be_ours);
             // Anyone can give a job this name.
             jobs.retain(|job| job.owner == spawn.user());
             if spawn.plan.cluster == cluster {
-                let listing = Listing { jobs, complete: searched.contains(&id), asked_at };
+                let listing = Listing { jobs, complete, asked_at };
                 self.try_apply(&id, Event::Listed(listing), now);
             }
         }

@@ -30,11 +30,11 @@ pub struct User {
 impl Hub {
     pub fn new(settings: &config::Hub) -> anyhow::Result<Self> {
         let url: Url = settings.url.parse()?;
-        let secret = crate::keys::read_token(&settings.token_file).context("hub.token_file")?;
+        let secret = crate::http::read_token(&settings.token_file).context("hub.token_file")?;
         Ok(Self {
             prefix: format!("{}/services/{}", url.path().trim_end_matches('/'), settings.service),
             client_id: format!("service-{}", settings.service),
-            http: crate::keys::http_client(&url, Duration::from_secs(10))?,
+            http: crate::http::client(&url, Duration::from_secs(10))?,
             secret,
             url,
         })
@@ -101,8 +101,7 @@ impl Hub {
 
     async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
         request.send().await.map_err(|error| {
-            let error = anyhow::Error::from(error);
-            anyhow!("The hub at {} cannot be reached: {}", self.url, error.root_cause())
+            anyhow!("The hub at {} cannot be reached: {}", self.url, crate::http::cause(error))
         })
     }
 }

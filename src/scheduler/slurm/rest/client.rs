@@ -45,7 +45,7 @@ impl Client {
     pub fn new(settings: &Settings) -> Self {
         let url = settings.url.as_deref().unwrap_or_default().trim_end_matches('/').to_owned();
         // slurmrestd closes idle connections, and a submit on a dead one would be in doubt.
-        let http = crate::keys::http_builder(&url)
+        let http = crate::http::builder(&url)
             .pool_max_idle_per_host(0)
             .timeout(Duration::from_secs(30))
             .build();
@@ -83,11 +83,7 @@ impl Client {
         };
         let (status, bytes) = exchange.await.map_err(|error: reqwest::Error| {
             let kind = if error.is_connect() { Failure::NotSent } else { Failure::NoReply };
-            kind(format!(
-                "no answer from {}: {}",
-                self.url,
-                anyhow::Error::from(error).root_cause()
-            ))
+            kind(format!("no answer from {}: {}", self.url, crate::http::cause(error)))
         })?;
         // Any user can give a job a name that is not UTF-8, and must not spoil the listing.
         let text = String::from_utf8_lossy(&bytes);

@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use crate::job::Job;
 use crate::profile::{Size, Span};
+use crate::scheduler::run::JOB_PATH;
 use crate::scheduler::slurm::request;
 
 pub fn of(job: &Job) -> Result<Map<String, Value>, String> {
@@ -14,7 +15,7 @@ pub fn of(job: &Job) -> Result<Map<String, Value>, String> {
         ("standard_output", json!("/dev/null")),
         ("current_working_directory", json!("/")),
         // It may not be empty. The launcher adds the rest of a login's.
-        ("environment", json!(["PATH=/usr/local/bin:/usr/bin:/bin"])),
+        ("environment", json!([format!("PATH={JOB_PATH}")])),
     ];
     let mut description: Map<_, _> =
         fixed.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();

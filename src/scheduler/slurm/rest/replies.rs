@@ -5,6 +5,7 @@ use serde::Deserialize;
 use crate::job::Job;
 use crate::profile::Span;
 use crate::scheduler::account::{AccountError, is_system};
+use crate::scheduler::slurm::addresses::Address;
 use crate::scheduler::slurm::{jobs, nodes, states};
 use crate::scheduler::{JobStatus, Listed, Node, Reason, Verdict, spawn_of};
 use crate::text::one_line;
@@ -108,7 +109,7 @@ impl Jobs {
                 node: Some(job.batch_host).filter(|node| !node.is_empty()),
                 address: None,
                 time_limit: job.time_limit.minutes(),
-                owner: job.user_name,
+                owner: jobs::owner_named(&job.user_name),
             })
         });
         listed.collect()
@@ -164,8 +165,11 @@ struct NodeInfo {
 }
 
 impl Nodes {
-    pub fn addresses(&self) -> impl Iterator<Item = (String, String)> {
-        self.nodes.iter().map(|node| (node.name.clone(), node.address.clone()))
+    pub fn addresses(&self) -> impl Iterator<Item = Address> {
+        let all = self.nodes.iter();
+        all.map(|node| {
+            Address::new(&node.name, &node.address, node.state.iter().map(String::as_str))
+        })
     }
 
     pub fn nodes(self) -> Vec<Node> {
@@ -175,6 +179,7 @@ impl Nodes {
             name: node.name,
             queues: node.partitions,
             features: node.features,
+            ..Node::default()
         });
         nodes.collect()
     }
@@ -198,11 +203,8 @@ struct Maximums {
 
 impl Partitions {
     pub fn longest_time(&self, job: &Job) -> Option<Span> {
-        let queues = job.queue.as_ref()?;
-        let wanted = self
-            .partitions
-            .iter()
-            .filter(|partition| queues.split(',').any(|queue| queue == partition.name));
-        wanted.filter_map(|partition| partition.maximums.time.minutes()).max()
+        let all = self.partitions.iter();
+        let limits = all.filter_map(|one| Some((one.name.as_str(), one.maximums.time.minutes()?)));
+        nodes::longest_time(limits, job)
     }
 }

@@ -1,6 +1,7 @@
 //! Whether the CUDA version that a profile names can build for its card.
 
-use super::{Card, Profile};
+use super::Job;
+use crate::profile::{Card, Profile};
 use crate::toml_file::Mistake;
 
 /// The first toolkit that builds for each compute capability, newest first.
@@ -35,34 +36,25 @@ pub fn toolkit_clash(card: Card, text: &str) -> Option<String> {
     ))
 }
 
-impl Profile {
-    /// Versions are read from names, so a plain `/usr/local/cuda` passes.
-    pub fn toolkit_mistakes(&self) -> impl Iterator<Item = Mistake> {
+impl Job {
+    fn toolkit_mistake(&self) -> Option<Mistake> {
+        let (card, cuda) = (self.gpu.card()?, &self.cuda);
         let named = [
-            ("cuda.source", self.cuda.source.as_slice()),
-            ("cuda.modules", &self.cuda.modules),
-            ("cuda.root", self.cuda.root.as_slice()),
-            ("cuda.container", self.cuda.container.as_slice()),
+            ("cuda.source", cuda.source.as_slice()),
+            ("cuda.modules", &cuda.modules),
+            ("cuda.root", cuda.root.as_slice()),
+            ("cuda.container", cuda.container.as_slice()),
         ];
-        named.into_iter().filter_map(|(key, texts)| {
-            let card = self.gpu.card()?;
-            let mut texts = texts.iter().flat_map(|text| self.with_each_choice(text));
-            let clash =
-                texts.find_map(|text| Some(format!("`{text}` {}", toolkit_clash(card, &text)?)));
-            Some(Mistake::new(key, clash?))
+        named.into_iter().find_map(|(key, texts)| {
+            let clash = |text| Some(format!("`{text}` {}", toolkit_clash(card, text)?));
+            Some(Mistake::new(key, texts.iter().map(String::as_str).find_map(clash)?))
         })
     }
+}
 
-    /// `cuda/{{ version }}`, once for each version on offer.
-    fn with_each_choice(&self, text: &str) -> Vec<String> {
-        let text = text.replace("{{ ", "{{").replace(" }}", "}}");
-        let mut filled = vec![text.clone()];
-        for (name, list) in &self.options {
-            let slot = format!("{{{{{name}}}}}");
-            filled.extend(list.choices.iter().map(|choice| text.replace(&slot, choice)));
-        }
-        filled
-    }
+/// For any choice on offer. Versions are read from names, so a plain `/usr/local/cuda` passes.
+pub fn toolkit_mistake(profile: &Profile) -> Option<Mistake> {
+    Job::variations(profile).flatten().find_map(|job| job.toolkit_mistake())
 }
 
 #[cfg(test)]
@@ -79,12 +71,13 @@ mod tests {
             ("H100", "container = 'docker://nvidia/cuda:11.4.3-devel'", Some("11.8 or newer")),
             ("V100", "modules = ['cuda/12.9', 'cudnn/13.0', 'pycuda/2024.1']", None),
             ("H100", "modules = ['cuda/11']", None),
+            ("V100", "root = '/opt/cuda-{{ 13 if gpus else 12 }}'", Some("`/opt/cuda-13` cannot")),
             ("A30", choices, None),
             ("V100", "root = '/usr/local/cuda'", None),
         ] {
             let text = format!("title = 't'\ngpu.model = '{model}'\n[cuda]\n{cuda}");
             let profile: Profile = toml::from_str(&text).unwrap();
-            let found = profile.toolkit_mistakes().next().map(|mistake| mistake.message);
+            let found = toolkit_mistake(&profile).map(|mistake| mistake.message);
             assert_eq!(found.is_some(), advice.is_some(), "{text}: {found:?}");
             assert!(found.unwrap_or_default().contains(advice.unwrap_or_default()), "{text}");
         }
