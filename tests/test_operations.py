@@ -54,6 +54,19 @@ def test_a_restore_loses_nothing(unstarted):
     assert "later" in tokens()
 
 
+def test_a_backup_through_links_keeps_the_keys(unstarted, folder):
+    (folder / "state").rename(folder / "elsewhere")
+    (folder / "state").symlink_to("elsewhere")
+    (folder / "latest").symlink_to("monday")
+    key = (folder / "state/signing.key").read_text()
+    assert state(unstarted, "backup", folder / "monday").returncode == 0
+    assert state(unstarted, "restore", folder / "latest").returncode == 0
+    [replaced] = (folder / "state").glob("replaced-*")
+    assert (replaced / "gpuspawner.db").exists()
+    for place in (folder / "monday", folder / "state", replaced):
+        assert (place / "signing.key").read_text() == key
+
+
 @pytest.mark.on("slurm")
 def test_a_job_queued_before_the_program_was_replaced_still_starts(unstarted):
     service, launcher = unstarted, unstarted.folder / "gpuspawner"
@@ -79,7 +92,11 @@ def test_a_launcher_of_another_protocol_is_told_so_and_so_is_its_user(unstarted)
         reply = requests.get(
             f"{ticket['url']}/launcher/link",
             params={"protocol": 999, "spawn": spawn["id"], "instance": "a", "job": "1"},
-            headers={"Authorization": f"Bearer {ticket['credential']}"},
+            headers={
+                "Connection": "upgrade",
+                "Upgrade": "websocket",
+                "Authorization": f"Bearer {ticket['credential']}",
+            },
             verify=False,
             timeout=30,
         )

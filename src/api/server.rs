@@ -1,8 +1,6 @@
 //! Starting the service, and stopping it without touching any job.
 
-use std::fs::File;
 use std::net::{SocketAddr, TcpListener};
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,7 +26,8 @@ const BACKLOG: u32 = 4096;
 pub async fn serve(config: Config) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let _lock = lock_state(&config.state_dir)?;
+    let _lock = crate::store::lock(&config.state_dir)?
+        .with_context(|| format!("another gpuspawner is using {}", config.state_dir.display()))?;
     // Each notebook holds a connection, and the usual limit is 1,024 files.
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most.min(1 << 16), most)?;
@@ -80,17 +79,6 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
     spawns.finish_submits().await;
     tracing::info!("shut down; jobs and notebooks go on");
     Ok(())
-}
-
-fn lock_state(state_dir: &Path) -> anyhow::Result<File> {
-    let opened = keys::private_folder(state_dir).and_then(|()| File::open(state_dir));
-    let folder = opened.with_context(|| format!("cannot use {} for state", state_dir.display()))?;
-    match folder.try_lock() {
-        Err(std::fs::TryLockError::WouldBlock) => {
-            bail!("another gpuspawner is using {}", state_dir.display())
-        }
-        locked => locked.map(|()| folder).context("cannot lock the state folder"),
-    }
 }
 
 fn bind(address: SocketAddr, key: &str) -> anyhow::Result<TcpListener> {

@@ -10,9 +10,8 @@ use tempfile::TempDir;
 
 use super::{ConfigFile, output};
 use crate::keys::private_folder;
+use crate::store::{self, DATABASE, LOGS};
 
-const DATABASE: &str = "gpuspawner.db";
-const LOGS: &str = "logs";
 const REPLACED: &str = "replaced-";
 
 #[derive(clap::Args)]
@@ -34,13 +33,13 @@ pub fn backup(Arguments { config, folder }: Arguments) -> anyhow::Result<()> {
 
 pub fn restore(Arguments { config, folder }: Arguments) -> anyhow::Result<()> {
     let state_dir = config.load()?.state_dir;
-    let lock = private_folder(&state_dir).and_then(|()| File::open(&state_dir));
-    let lock = lock.with_context(|| format!("cannot use {}", state_dir.display()))?;
-    lock.try_lock().ok().context("the service is running; stop it first (notebooks go on)")?;
+    let lock = store::lock(&state_dir)?;
+    let lock = lock.context("the service is running; stop it first (notebooks go on)")?;
+    let state_dir = state_dir.canonicalize()?;
 
     let copy = snapshot(&folder, &state_dir)?;
     // Fails on a backup from a newer release, while the present state is still untouched.
-    drop(crate::store::open(copy.path())?);
+    drop(store::open(copy.path())?);
     let now = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
     let replaced = state_dir.join(format!("{REPLACED}{now}"));
     private_folder(&replaced)?;
@@ -60,12 +59,16 @@ fn snapshot(from: &Path, within: &Path) -> anyhow::Result<TempDir> {
     let mut builder = tempfile::Builder::new();
     let copy = builder.permissions(Permissions::from_mode(0o700)).tempdir_in(within);
     let copy = copy.with_context(|| format!("cannot write in {}", within.display()))?;
+    // The folder itself may be a link, such as `latest`.
+    let from = &from.canonicalize().with_context(|| format!("cannot read {}", from.display()))?;
     let database = from.join(DATABASE);
     copy_database(&database, &copy.path().join(DATABASE))
         .with_context(|| format!("cannot copy {}", database.display()))?;
     copy_files(from, copy.path())?;
     private_folder(&copy.path().join(LOGS))?;
     copy_files(&from.join(LOGS), &copy.path().join(LOGS))?;
+    // Once for all: a sync for each log takes a millisecond, and there are thousands.
+    nix::unistd::syncfs(File::open(copy.path())?).context("cannot finish writing the copy")?;
     Ok(copy)
 }
 
@@ -77,8 +80,7 @@ fn copy_database(from: &Path, to: &Path) -> anyhow::Result<()> {
     let format: u32 = source.pragma_query_value(None, "user_version", |row| row.get(0))?;
     ensure!(format > 0, "it is empty");
     source.execute("VACUUM INTO ?", [to.to_str().context("the path is not UTF-8")?])?;
-    fs::set_permissions(to, Permissions::from_mode(0o600))?;
-    Ok(File::open(to)?.sync_all()?)
+    Ok(fs::set_permissions(to, Permissions::from_mode(0o600))?)
 }
 
 /// Links are left out, so that root follows none that the service's account has made.
@@ -95,9 +97,11 @@ fn copy_files(from: &Path, to: &Path) -> anyhow::Result<()> {
     for path in files(from)? {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         if !name.starts_with(DATABASE) && !name.starts_with('.') {
-            let copy = to.join(&*name);
-            let copied = fs::copy(&path, &copy).and_then(|_| File::open(copy)?.sync_all());
-            copied.with_context(|| format!("cannot copy {}", path.display()))?;
+            match fs::copy(&path, to.join(&*name)) {
+                // The service forgets old logs as it runs.
+                Err(_) if !path.exists() => {}
+                copied => drop(copied.with_context(|| format!("cannot copy {}", path.display()))?),
+            }
         }
     }
     Ok(())

@@ -13,7 +13,7 @@ pub struct Logs(PathBuf);
 
 impl Logs {
     pub fn open(state_dir: &Path) -> io::Result<Self> {
-        let folder = state_dir.join("logs");
+        let folder = state_dir.join(crate::store::LOGS);
         crate::keys::private_folder(&folder)?;
         Ok(Self(folder))
     }

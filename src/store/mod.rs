@@ -1,6 +1,6 @@
 //! The SQLite database: opening, migrating, and using it from async code.
 
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions, TryLockError};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,6 +9,10 @@ use anyhow::{Context, bail};
 use rusqlite::Connection;
 use rusqlite_migration::{M, Migrations};
 use tokio::sync::Mutex;
+
+pub const DATABASE: &str = "gpuspawner.db";
+/// The folder of the jobs' logs, beside it.
+pub const LOGS: &str = "logs";
 
 /// Released migrations never change: add a new one.
 const MIGRATIONS: &[M] = &[
@@ -27,8 +31,18 @@ pub enum StoreError {
     Closed,
 }
 
+/// Keeps a second service, or a restore, out of the state folder. `None` if one is there.
+pub fn lock(state_dir: &Path) -> anyhow::Result<Option<File>> {
+    let opened = crate::keys::private_folder(state_dir).and_then(|()| File::open(state_dir));
+    let folder = opened.with_context(|| format!("cannot use {} for state", state_dir.display()))?;
+    match folder.try_lock() {
+        Err(TryLockError::WouldBlock) => Ok(None),
+        locked => locked.map(|()| Some(folder)).context("cannot lock the state folder"),
+    }
+}
+
 pub fn open(state_dir: &Path) -> anyhow::Result<Connection> {
-    let path = state_dir.join("gpuspawner.db");
+    let path = state_dir.join(DATABASE);
     let opened = || {
         crate::keys::private_folder(state_dir)?;
         // SQLite gives its other files the mode of this one. Closing a file drops this process's
