@@ -2,6 +2,8 @@
 //!
 //! Labels come only from the configuration and from fixed lists, never from users.
 
+use std::sync::Arc;
+
 use actix_web::http::StatusCode;
 use actix_web::{HttpResponse, get, web};
 use prometheus_client::metrics::family::Family;
@@ -11,7 +13,7 @@ use prometheus_client::registry::Registry;
 use super::Problem;
 use crate::editing::Editor;
 use crate::scheduler::Clusters;
-use crate::spawn::{LiveCount, Spawns};
+use crate::spawn::{Spawn, Spawns, State};
 
 /// Metrics for Prometheus
 #[utoipa::path(tag = "health", security(()), responses((status = 200, description = "OpenMetrics text", body = str, content_type = "application/openmetrics-text")))]
@@ -23,8 +25,9 @@ pub async fn metrics(
     let mut registry = Registry::with_prefix("gpuspawner");
     profiles(&mut registry, &editor);
     clusters(&mut registry, &editor.clusters);
-    live_spawns(&mut registry, spawns.live_counts().await?);
-    gpus(&mut registry, &spawns, &spawns.live().await?);
+    let live = spawns.live().await?;
+    live_spawns(&mut registry, &live);
+    gpus(&mut registry, &spawns, &live);
     crate::metrics::METRICS.register(&mut registry);
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry)
@@ -54,15 +57,17 @@ fn clusters(registry: &mut Registry, clusters: &Clusters) {
     registry.register("cluster_up", "Whether the scheduler answered the latest query", up);
 }
 
-fn live_spawns(registry: &mut Registry, counts: Vec<LiveCount>) {
-    let live = Family::<[(&str, String); 2], Gauge>::default();
-    for LiveCount { cluster, state, spawns } in counts {
-        live.get_or_create(&[("cluster", cluster), ("state", state)]).set(spawns);
+fn live_spawns(registry: &mut Registry, live: &[Arc<Spawn>]) {
+    let counts = Family::<[(&str, String); 2], Gauge>::default();
+    for spawn in live.iter().filter(|spawn| spawn.state != State::Ended) {
+        let labels =
+            [("cluster", spawn.plan.cluster.clone()), ("state", spawn.state.as_str().into())];
+        counts.get_or_create(&labels).inc();
     }
-    registry.register("spawns", "Spawns that have not ended", live);
+    registry.register("spawns", "Spawns that have not ended", counts);
 }
 
-fn gpus(registry: &mut Registry, spawns: &Spawns, live: &[std::sync::Arc<crate::spawn::Spawn>]) {
+fn gpus(registry: &mut Registry, spawns: &Spawns, live: &[Arc<Spawn>]) {
     let [held, idle] = [(); 2].map(|()| Family::<[(&str, String); 2], Gauge>::default());
     for spawn in live.iter().filter(|spawn| spawn.started_at.is_some()) {
         let labels =

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 use reqwest::{Client, Identity};
+use serde_json::Value;
 use tokio::net::{TcpSocket, TcpStream};
 
 const INTERVAL: Duration = Duration::from_millis(15);
@@ -52,12 +53,16 @@ impl Probe {
         Ok(Self { address, url, client: client.build()?, https })
     }
 
-    /// Reads one of Jupyter's API routes, without that counting as activity.
-    pub async fn ask(&self, route: &str, token: &str) -> Option<serde_json::Value> {
+    /// Reads Jupyter's status and its kernels, without that counting as activity.
+    pub async fn activity(&self, token: &str) -> Option<(Value, Value)> {
         // The token must not go to whoever has taken the port of a Jupyter that is not yet up.
         if listener(self.address.port()) != Some(Listener::Ours) {
             return None;
         }
+        Some((self.ask("status", token).await?, self.ask("kernels", token).await?))
+    }
+
+    async fn ask(&self, route: &str, token: &str) -> Option<Value> {
         let request = self.client.get(format!("{}/{route}?no_track_activity=1", self.url));
         request.bearer_auth(token).send().await.ok()?.error_for_status().ok()?.json().await.ok()
     }

@@ -49,8 +49,7 @@ impl Sampler {
     /// No kernel is busy, and nothing has happened since the last sample.
     async fn is_quiet(&mut self) -> Option<bool> {
         let before = self.last_activity.take();
-        let status = self.probe.ask("status", &self.token).await?;
-        let kernels = self.probe.ask("kernels", &self.token).await?;
+        let (status, kernels) = self.probe.activity(&self.token).await?;
         self.last_activity = Some(status.get("last_activity")?.clone());
         let is_busy = kernels.as_array()?.iter().any(|kernel| kernel["execution_state"] == "busy");
         Some(!is_busy && self.last_activity == before)

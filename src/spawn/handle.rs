@@ -1,8 +1,6 @@
-//! The rest of the service's way to spawns. Changes go to the reconciler's own thread; reads go
-//! to the database, so they wait for no commit.
+//! The rest of the service's way to spawns: calls to the reconciler, on its own thread.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -15,54 +13,14 @@ pub use super::reconciler::LinkRefusal;
 use super::reconciler::Reconciler;
 use super::tunnels::Tunnels;
 use super::usage::Meters;
-use super::{
-    Event, Filter, Launch, Limits, LiveCount, Page, Refusal, Request, Spawn, Step, table, worker,
-};
-use crate::keys::LauncherKeys;
-use crate::profile::Catalog;
-use crate::scheduler::Clusters;
+use super::{Context, Event, Refusal, Request, Spawn, table, worker};
 use crate::store::{self, Database, StoreError};
-use crate::wire::{Hello, Ticket};
+use crate::wire::Hello;
 
 /// How often timers are looked at when nothing else happens.
 const TICK: Duration = Duration::from_millis(50);
 /// Each look walks every spawn, so each further this many put it off by another tick.
 const SPAWNS_A_TICK: usize = 1000;
-
-/// What spawns are made from.
-pub struct Context {
-    pub catalog: Arc<Catalog>,
-    pub clusters: Arc<Clusters>,
-    pub launcher_keys: LauncherKeys,
-    pub launcher_url: String,
-    /// Where tunnelled notebooks are offered: the address of the main listener.
-    pub tunnel_ip: IpAddr,
-    pub abandon_after: Duration,
-    pub limits: Limits,
-}
-
-impl Context {
-    pub fn ticket(&self, spawn: &str) -> Ticket {
-        Ticket {
-            url: self.launcher_url.clone(),
-            credential: self.launcher_keys.credential(spawn),
-            certificate: self.launcher_keys.certificate_pem.clone(),
-        }
-    }
-
-    fn tunnel_host(&self) -> String {
-        let url = reqwest::Url::parse(&self.launcher_url)
-            .ok()
-            .filter(|_| self.tunnel_ip.is_unspecified());
-        let named = url.as_ref().and_then(|url| url.host_str());
-        named.map_or(self.tunnel_ip.to_string(), |host| host.trim_matches(['[', ']']).to_owned())
-    }
-
-    /// How often a waiting client must show itself.
-    pub fn waiting_interval(&self) -> Duration {
-        (self.abandon_after / 3).min(Duration::from_secs(15))
-    }
-}
 
 pub struct Admitted {
     pub spawn: Spawn,
@@ -252,45 +210,7 @@ impl Spawns {
         .await
     }
 
-    pub async fn latest_of(
-        &self,
-        client: String,
-        user: String,
-        server: String,
-    ) -> Result<Option<Spawn>, StoreError> {
-        self.database.call(move |db| table::latest_of(db, &client, &user, &server)).await
-    }
-
     pub fn revisions(&self) -> watch::Receiver<i64> {
         self.revisions.clone()
-    }
-
-    pub async fn get(&self, id: String) -> Result<Option<Spawn>, StoreError> {
-        self.database.call(move |db| table::get(db, &id)).await
-    }
-
-    pub async fn launch(&self, id: String) -> Result<Option<Launch>, StoreError> {
-        self.database.call(move |db| table::launch(db, &id)).await
-    }
-
-    pub async fn list(&self, filter: Filter) -> Result<Page, StoreError> {
-        self.database.call(move |db| table::list(db, &filter)).await
-    }
-
-    pub async fn search(&self, text: String, filter: Filter) -> Result<Page, StoreError> {
-        self.database.call(move |db| table::search(db, &text, &filter)).await
-    }
-
-    pub async fn live_counts(&self) -> Result<Vec<LiveCount>, StoreError> {
-        self.database.call(table::live_counts).await
-    }
-
-    pub async fn timeline(&self, id: String) -> Result<Vec<Step>, StoreError> {
-        self.database.call(move |db| table::timeline(db, &id)).await
-    }
-
-    /// The next few events, of every client.
-    pub async fn events_after(&self, revision: i64) -> Result<Vec<Spawn>, StoreError> {
-        self.database.call(move |db| table::events_after(db, revision)).await
     }
 }

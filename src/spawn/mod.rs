@@ -2,12 +2,14 @@
 //! itself (`worker`), and the handle that the rest of the service uses (`Spawns`).
 
 mod admission;
+mod context;
 mod handle;
 mod hardware;
 mod history;
 mod lifecycle;
 mod limits;
 mod logs;
+mod reads;
 mod reconciler;
 mod record;
 mod table;
@@ -21,9 +23,10 @@ mod worker;
 mod tests;
 
 pub use admission::{Refusal, Request};
-pub use handle::{Admitted, Context, Link, LinkRefusal, Spawns};
+pub use context::Context;
+pub use handle::{Admitted, Link, LinkRefusal, Spawns};
 pub use lifecycle::Event;
 pub use limits::Limits;
 pub use record::{Launch, Outcome, Spawn, State};
-pub use table::{Filter, LiveCount, Page, Step};
+pub use table::{Filter, Page, Step};
 pub use view::SpawnView;

@@ -195,25 +195,6 @@ fn page(query: &mut Statement, values: &[&dyn ToSql], limit: u32) -> Result<Page
     Ok(Page { spawns: spawns.collect::<Result<_>>()?, next })
 }
 
-/// How many live spawns a cluster has in one state.
-#[derive(serde::Serialize)]
-pub struct LiveCount {
-    pub cluster: String,
-    pub state: String,
-    pub spawns: i64,
-}
-
-pub fn live_counts(db: &Connection) -> Result<Vec<LiveCount>> {
-    let mut query = db.prepare_cached(
-        "SELECT record ->> '$.plan.cluster', state, count(*) FROM spawns
-         INDEXED BY spawns_unsettled WHERE NOT settled AND state != 'ended' GROUP BY 1, 2",
-    )?;
-    let counts = query.query_map([], |row| {
-        Ok(LiveCount { cluster: row.get(0)?, state: row.get(1)?, spawns: row.get(2)? })
-    })?;
-    Ok(counts.collect::<rusqlite::Result<_>>()?)
-}
-
 /// One change in a spawn's life.
 #[derive(serde::Serialize)]
 pub struct Step {

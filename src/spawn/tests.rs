@@ -1,9 +1,12 @@
 //! The real reconciler and store, stepped by hand, for what real schedulers cannot do on demand.
 
+mod bench;
 mod races;
 mod simulation;
 
 use std::time::{Duration, Instant};
+
+use bench::{Bench, plan, site};
 
 use super::lifecycle::Site;
 use super::reconciler::{Done, Reconciler, Task};
@@ -13,174 +16,6 @@ use crate::job::Job;
 use crate::scheduler::{Findings, JobStatus, Listed, Reason, SubmitError, Unavailable, Verdict};
 use crate::store;
 use crate::wire::{Cause, Hello, Status};
-
-struct Bench {
-    reconciler: Reconciler,
-    folder: tempfile::TempDir,
-    now: Instant,
-    id: String,
-    /// What the scheduler answers; `None` while it is down.
-    queue: Option<Vec<Listed>>,
-    submit_reply: Result<String, SubmitError>,
-    submits: u32,
-    queries: u32,
-    cancels: Vec<Option<String>>,
-}
-
-fn site(abandon_after: u64) -> Site {
-    Site {
-        abandon_after: Duration::from_secs(abandon_after),
-        tunnel_host: String::new(),
-        launcher_url: "https://hub:8643".into(),
-    }
-}
-
-fn open(folder: &tempfile::TempDir, now: Instant) -> Reconciler {
-    Reconciler::open(store::open(folder.path()).unwrap(), site(600), now).unwrap()
-}
-
-fn plan(server: &str) -> Plan {
-    let profile = toml::from_str("title = 't'").unwrap();
-    Plan {
-        client: "hub".into(),
-        server: server.into(),
-        hub_user: None,
-        profile: "p".into(),
-        options: Default::default(),
-        cluster: "c".into(),
-        job: Job::example(&profile, &Default::default()).unwrap(),
-        note: None,
-        tunnel: false,
-        https: false,
-        groups: Vec::new(),
-    }
-}
-
-impl Bench {
-    fn new(submit_reply: Result<String, SubmitError>) -> Self {
-        let (folder, now) = (tempfile::tempdir().unwrap(), Instant::now());
-        let mut bench = Self {
-            reconciler: open(&folder, now),
-            folder,
-            now,
-            id: String::new(),
-            queue: Some(Vec::new()),
-            submit_reply,
-            submits: 0,
-            queries: 0,
-            cancels: Vec::new(),
-        };
-        bench.id = bench.admit("");
-        bench
-    }
-
-    fn queued() -> Self {
-        let mut bench = Self::new(Ok("1".into()));
-        bench.show(&[("1", JobStatus::Pending(None))]);
-        bench.pass(2);
-        bench
-    }
-
-    fn ready() -> Self {
-        let mut bench = Self::queued();
-        bench.show(&[("1", JobStatus::Running)]);
-        bench.link("first", "1").unwrap();
-        bench.pass(1);
-        bench.apply(Event::Reported(Status::Ready { run: 0, port: 4000 }));
-        bench.pass(1);
-        bench.apply(Event::Collected { run: 0 });
-        assert_eq!(bench.spawn().state, State::Ready);
-        bench
-    }
-
-    fn admit(&mut self, server: &str) -> String {
-        let launch = Launch { command: Vec::new(), env: Default::default() };
-        self.reconciler.admit(plan(server), &launch, false, self.now).unwrap().spawn.id
-    }
-
-    fn show(&mut self, jobs: &[(&str, JobStatus)]) {
-        let listed = jobs.iter().map(|(id, status)| Listed {
-            spawn: self.id.clone(),
-            owner: "user".into(),
-            id: (*id).into(),
-            status: status.clone(),
-            node: (*status == JobStatus::Running).then(|| format!("node{id}")),
-            address: (*status == JobStatus::Running).then(|| format!("10.0.0.{id}")),
-            time_limit: None,
-        });
-        self.queue = Some(listed.collect());
-    }
-
-    fn link(&mut self, instance: &str, job: &str) -> Result<(), LinkRefusal> {
-        let hello = Hello {
-            tunnel: false,
-            protocol: 1,
-            spawn: self.id.clone(),
-            instance: instance.into(),
-            job: job.into(),
-        };
-        self.reconciler.link(hello, self.now).map(drop)
-    }
-
-    fn apply(&mut self, event: Event) {
-        self.reconciler.apply(&self.id, event, self.now).unwrap();
-    }
-
-    fn stop(&mut self) {
-        self.apply(Event::Stop(Outcome::new(Reason::Stopped, "Stopped.")));
-    }
-
-    fn restart(&mut self) {
-        self.reconciler = open(&self.folder, self.now);
-    }
-
-    fn pass(&mut self, seconds: u64) {
-        for _ in 0..seconds * 10 {
-            self.now += Duration::from_millis(100);
-            for task in self.reconciler.plan(self.now) {
-                let done = self.perform(task);
-                self.reconciler.finish(done, self.now);
-            }
-        }
-    }
-
-    fn perform(&mut self, task: Task) -> Done {
-        match task {
-            Task::Submit { spawn, plan } => {
-                self.submits += 1;
-                Done::Submit {
-                    cluster: plan.cluster.clone(),
-                    spawn,
-                    result: self.submit_reply.clone(),
-                }
-            }
-            Task::Query { cluster, expected } => {
-                self.queries += 1;
-                let jobs = self.queue.clone().ok_or(Unavailable("down".into()));
-                Done::Query {
-                    cluster,
-                    result: jobs.map(|jobs| Findings::complete(&expected, jobs)),
-                }
-            }
-            Task::Cancel { cluster, job } => {
-                self.cancels.push(job.id);
-                Done::Cancel { cluster, spawn: job.spawn }
-            }
-            Task::Reach { spawn, run, port, .. } => {
-                Done::Reach { spawn, event: Event::Reached { run, port, result: Ok(()) } }
-            }
-        }
-    }
-
-    /// As it is stored.
-    fn spawn(&self) -> Spawn {
-        table::get(&store::open(self.folder.path()).unwrap(), &self.id).unwrap().unwrap()
-    }
-
-    fn reason(&self) -> Option<Reason> {
-        self.spawn().view().outcome.map(|outcome| outcome.reason)
-    }
-}
 
 fn lost_reply() -> Result<String, SubmitError> {
     Err(SubmitError::OutcomeUnknown("timed out".into()))
