@@ -128,3 +128,18 @@ def test_under_wrapspawner(hub, unstarted):
 
     refused = hub.server_api("POST", json={"profile": "unlisted"})
     assert "no profile called unlisted" in refused.text + str(list(hub.progress()))
+
+
+@pytest.mark.on("slurm")
+def test_a_start_that_the_service_has_forgotten_fails(hub, unstarted, backend, folder):
+    unstarted.add_profile("plain", backend.waits)
+    hub.admin = unstarted.new_token("admin", "observer")
+    unstarted.cli("backup", "--config", unstarted.config, folder / "backup")
+    service = unstarted.start()
+    start(hub).server_api("POST")
+    spawn = service.reaches(wait_for(hub.spawns)[0], "queued")
+    service.stop()
+    backend.cancel(spawn)
+    service.cli("restore", "--config", service.config, folder / "backup")
+    service.start()
+    wait_for(lambda: not hub.servers())

@@ -3,6 +3,7 @@
 The hub's environment needs GPUSPAWNER_URL and GPUSPAWNER_TOKEN_FILE.
 """
 
+import functools
 import json
 import os
 import shlex
@@ -15,7 +16,8 @@ from batchspawner.api import BatchSpawnerAPIHandler
 from jupyterhub.apihandlers import APIHandler, default_handlers
 from tornado import web
 
-from gpuspawner.client import Client, Refused, Unknown
+from gpuspawner import choices
+from gpuspawner.client import Client
 
 c = get_config()  # noqa: F821
 
@@ -47,22 +49,21 @@ batch.state_unknown_re = r"^(?!ended)"
 batch.startup_poll_interval = 1
 
 
-def groups_of(spawner: Any) -> list[str]:
-    return [group.name for group in spawner.user.groups]
-
-
 def take_port(change: Any) -> None:
     """The service knows the port, so the job needs no batchspawner-singleuser to send it."""
     if change.new.startswith("running "):
         change.owner.port = int(change.new.split()[2])
+    elif change.new.startswith("unknown missing") and not change.owner.port:
+        # The service has lost its record, as in a restore, so this start would never end.
+        change.owner.job_status = "ended"
 
 
 def prepare(spawner: Any) -> str:
     """Runs before each submit. What it returns is out of the reach of a user's options."""
     spawner.observe(take_port, "job_status")
     command = [*spawner.cmd, *spawner.get_args()]
-    options = spawner.user_options
-    return json.dumps({"command": command, "groups": groups_of(spawner), "options": options})
+    groups = [group.name for group in spawner.user.groups]
+    return json.dumps({"command": command, "groups": groups, "options": spawner.user_options})
 
 
 # `update` keeps a site's c.Spawner.environment. wrapspawner hands its own to the Spawner it wraps.
@@ -71,20 +72,13 @@ for section in (batch, c.WrapSpawner):
     section.apply_user_options = lambda spawner, options: None  # the service does
 
 
-async def dropdown(spawner: Any) -> str:
-    last = {key: str(value) for key, value in (spawner.orm_spawner.user_options or {}).items()}
-    request = {"user": spawner.user.name, "server": spawner.name, "groups": groups_of(spawner)}
-    request |= {"profile": last.pop("profile", None), "options": last}
-    try:
-        return (await Client(URL, TOKEN_FILE).json("POST", "/form", request))["html"]
-    except (Unknown, Refused) as error:
-        raise web.HTTPError(503, "The GPUs cannot be listed just now (%s).", error) from None
+@functools.cache
+def client() -> Client:
+    return Client(URL, TOKEN_FILE)
 
 
-batch.options_form = dropdown
-batch.options_from_form = lambda form: {
-    key: values[-1] for key, values in form.items() if key != "_xsrf" and values[-1]
-}
+batch.options_form = lambda spawner: choices.form(client(), spawner, spawner.user.name)
+batch.options_from_form = choices.from_form
 
 
 class PortOnly(APIHandler):

@@ -3,40 +3,16 @@
 import asyncio
 import json
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
-
-from jupyterhub.app import JupyterHub
 
 from .client import Client, Json, Refused, Unknown
+from .hub import in_background, started_hub
 
 RETRY_SECONDS = 1.0
 # The service sends something every 15 s.
 SILENCE_SECONDS = 50.0
-
-_tasks: set[asyncio.Task[None]] = set()
-
-
-def in_background(work: Coroutine[Any, Any, None]) -> None:
-    task = asyncio.create_task(work)
-    _tasks.add(task)
-    task.add_done_callback(_tasks.discard)
-
-
-def hub_start() -> asyncio.Future[None] | None:
-    """Done once this process's hub has started; None while there is no hub."""
-    hub = JupyterHub.instance() if JupyterHub.initialized() else None
-    return getattr(hub, "_start_future", None)
-
-
-async def started_hub() -> JupyterHub:
-    """Until then the hub has not loaded all its servers, and a report would disown the rest."""
-    while not (start := hub_start()):
-        await asyncio.sleep(0.1)
-    await asyncio.shield(start)
-    return JupyterHub.instance()
 
 
 @dataclass
@@ -143,6 +119,7 @@ class Follower:
             stream.cancel()
 
     async def _report(self) -> None:
+        # An earlier report would disown the servers that are still to be loaded.
         await started_hub()
         complaint = ""
         while True:

@@ -2,29 +2,22 @@
 
 import asyncio
 import os
-import threading
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Any
 
 import traitlets
+from jupyterhub.app import JupyterHub
 from jupyterhub.spawner import Spawner
 from jupyterhub.utils import maybe_future
 from traitlets import default
 
-from . import certificates
+from . import certificates, choices
 from .client import Json, Refused, Unknown
 from .failure import SpawnFailure
-from .follower import (
-    RETRY_SECONDS,
-    Follower,
-    Held,
-    follower_for,
-    hub_start,
-    in_background,
-    started_hub,
-)
+from .follower import RETRY_SECONDS, Follower, Held, follower_for
+from .hub import in_background, once_hub_has_started
 
 PERCENT = {"submitting": 10, "queued": 25, "starting": 60, "ready": 90, "stopping": 90, "ended": 90}
 ON_ITS_WAY = ("submitting", "queued", "starting")
@@ -88,9 +81,7 @@ class GPUSpawner(Spawner):
 
     @default("options_from_form")
     def _one_value_each(self) -> Callable[[dict[str, list[str]]], Json]:
-        return lambda form: {
-            key: values[-1] for key, values in form.items() if key != "_xsrf" and values[-1]
-        }
+        return choices.from_form
 
     @default("apply_user_options")
     def _service_applies_them(self) -> Callable[["GPUSpawner", Json], None]:
@@ -100,20 +91,11 @@ class GPUSpawner(Spawner):
     def follow_from_startup(cls) -> None:
         """A hub with no servers makes no Spawner, yet must report that it has none."""
 
-        async def follow() -> None:
-            hub = await started_hub()
+        def follow(hub: JupyterHub) -> None:
             if issubclass(hub.spawner_class, cls):
                 hub.spawner_class(config=hub.config)._follower()
 
-        def watch_for_hub() -> None:
-            for _ in range(100):
-                if start := hub_start():
-                    start.get_loop().call_soon_threadsafe(lambda: in_background(follow()))
-                    return
-                time.sleep(0.1)
-
-        # The hub imports its plugins before it has an event loop, and offers them no later hook.
-        threading.Thread(target=watch_for_hub, daemon=True).start()
+        once_hub_has_started(follow)
 
     def _follower(self) -> Follower:
         return follower_for(self.url, self.token_file, self.log)
@@ -144,25 +126,8 @@ class GPUSpawner(Spawner):
             raise SpawnFailure(403, f"{name} has no account on the cluster.")
         return str(account)
 
-    async def _request(self, user_options: Json) -> Json:
-        options = dict(user_options)
-        return {
-            "user": await self._account(),
-            "server": self.name,
-            "groups": [group.name for group in self.user.groups],
-            "profile": options.pop("profile", None),
-            "options": options,
-        }
-
     async def _form(self) -> str:
-        # The last choice may have come through the hub's API, as any JSON at all.
-        stored = self.orm_spawner.user_options or {}
-        last = {key: str(value) for key, value in stored.items()}
-        try:
-            reply = await self._follower().client.json("POST", "/form", await self._request(last))
-        except (Unknown, Refused) as error:
-            raise SpawnFailure(503, f"The GPUs cannot be listed just now ({error}).") from None
-        return str(reply["html"])
+        return await choices.form(self._follower().client, self, await self._account())
 
     async def create_certs(self) -> certificates.Paths:
         paths = await certificates.create(self, super().create_certs)
@@ -171,7 +136,7 @@ class GPUSpawner(Spawner):
         return paths
 
     async def start(self) -> str:
-        request = await self._request(self.user_options) | {
+        request = choices.request_for(self, await self._account(), self.user_options) | {
             "command": [*self.cmd, *self.get_args()] if self.cmd else [],
             "env": {name: str(value) for name, value in self.get_env().items()} | self._files,
             # The hub starts only a server that it believes is not running.

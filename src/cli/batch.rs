@@ -66,6 +66,9 @@ pub async fn run(Arguments { connection, command }: Arguments) -> anyhow::Result
         }
         Command::Status { id } => output::line(&one_line(&match read(connection, &id).await {
             Ok(spawn) => status(spawn),
+            Err(error) if problem_status(&error) == Some(404) => {
+                format!("unknown missing: {error}")
+            }
             Err(error) => format!("unknown {error:#}"),
         })),
         Command::Cancel { id } => {

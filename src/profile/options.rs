@@ -112,7 +112,13 @@ impl Picker<'_> {
 
 impl Profile {
     pub fn select(&self, wanted: &Options) -> Result<Selection, BadOption> {
-        let mut picker = Picker { wanted, picked: Options::new() };
+        // A blank field takes its default, unless blank is one of the admin's choices.
+        let offers_blank = |key: &str| {
+            self.options.get(key).is_some_and(|list| list.choices.contains(&String::new()))
+        };
+        let mut wanted = wanted.clone();
+        wanted.retain(|key, value| *value != String::new().into() || offers_blank(key));
+        let mut picker = Picker { wanted: &wanted, picked: Options::new() };
         for (key, list) in &self.options {
             let value = list.pick(wanted.get(key));
             let value = value.map_err(|why| BadOption { key: key.clone(), why })?;
