@@ -93,3 +93,11 @@ def test_spawns_can_be_listed_read_and_stopped(service):
     assert "hello" in log and "\033" not in log
     assert spawn["id"] not in service.cli("spawn", "list").stdout
     assert "no spawn x" in service.cli("spawn", "show", "x", check=False).stderr
+
+
+def test_a_wrong_setting_does_not_pass_for_an_outage(unstarted):
+    listing = lambda *flags: unstarted.cli("spawn", "list", *flags, check=False)
+    assert "http://HOST:PORT" in listing("--url", "localhost:8642").stderr
+    for text, cause in [("\n", "is empty"), ("one\ntwo\n", "on one line")]:
+        (unstarted.folder / "hub.token").write_text(text)
+        assert (listing().returncode, cause in listing().stderr) == (1, True)

@@ -137,6 +137,8 @@ def test_pages_need_a_session_and_forms_its_csrf_token(service):
     service.cli("token", "revoke", "--config", service.config, "ada")
     late = browser.post(f"{admin}/new", edit | {"csrf": csrf})
     assert late.status_code == 401 and "Precious" in late.text
+    foreign = browser.post(f"{admin}/new", edit, headers={"Sec-Fetch-Site": "cross-site"})
+    assert foreign.status_code == 401 and "Precious" not in foreign.text
     assert service.get("/profiles/new").status_code == 404
 
 
@@ -168,6 +170,9 @@ def test_the_console_edits_and_stops_and_shows_markup_as_text(service, page):
     page.get_by_role("link", name="Spawns").click()
     spawn = service.ready(server="<i>lab</i>")
     expect(page.locator("tbody")).to_contain_text("<i>lab</i>")
+    page.get_by_role("link", name="Clusters").click()
+    expect(page.locator("main")).to_contain_text("1 ready")
+    page.get_by_role("link", name="Spawns").click()
     page.get_by_label("Search spawns").fill("%")
     expect(page.locator("#spawns")).to_contain_text("No live spawn matches")
     page.get_by_label("Search spawns").fill(spawn["job"]["id"])

@@ -82,6 +82,10 @@ def test_every_mistake_is_given_with_its_key_and_line(profiles):
     second = profiles.call("PUT", "bad", json={"title": "2", "default": True})
     assert_refused(second, "invalid_profile", "first is the default")
     assert not (profiles.folder / "bad.toml").exists()
+    assert_refused(profiles.call("PUT", "bad", json={"groups": [None]}), "invalid_request", "null")
+    profiles.service.write_profile("second", 'title = "2"\ndefault = true')
+    check = profiles.cli("check", "--config", profiles.service.config, check=False)
+    assert "second.toml:2: default: first is the default" in check.stderr
 
 
 @pytest.mark.on("slurm")
@@ -141,6 +145,16 @@ def test_any_revision_can_be_restored_and_a_broken_file_outlasts_a_restart(profi
     restore = lambda entry: profiles.call("POST", f"plain/revisions/{entry['number']}/restore")
     assert_refused(restore(history[1]), "invalid_profile")
     assert (restore(history[3]).status_code, title()) == (201, "plain")
+
+
+def test_a_file_that_no_revision_holds_is_not_replaced(profiles, folder):
+    latin = 'title = "Caf\xe9"\n'.encode("latin-1")
+    (profiles.folder / "latin.toml").write_bytes(latin)
+    assert_refused(profiles.call("PUT", "latin", "*", json={"title": "t"}), "read_only", "UTF-8")
+    assert_refused(profiles.call("DELETE", "latin"), "read_only", "UTF-8")
+    for how in ([], ["--json"]):
+        assert "UTF-8" in profiles.cli("show", "latin", *how, check=False).stderr
+    assert (profiles.folder / "latin.toml").read_bytes() == latin
 
 
 def test_a_read_only_folder_is_left_alone(profiles):
@@ -216,3 +230,9 @@ def test_profiles_can_be_managed_from_the_command_line(profiles, folder):
     first = json.loads(profiles.cli("history", "card", "--json").stdout)[-1]
     profiles.cli("restore", "card", first["number"])
     assert json.loads(profiles.cli("show", "card", "--json").stdout)["title"] == "One"
+
+
+def test_a_blank_choice_takes_the_default_unless_it_is_on_offer(service):
+    service.add_profile("p", "options = { a.choices = ['x', ''], b.choices = ['y', 'z'] }")
+    chosen = service.spawn(profile="p", options={"a": "", "b": "", "gpus": ""})["options"]
+    assert (chosen["a"], chosen["b"], chosen["gpus"]) == ("", "y", 1)

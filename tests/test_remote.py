@@ -72,6 +72,7 @@ def test_a_user_whose_jobs_cannot_be_listed_hides_no_one_elses(unstarted, backen
     service = unstarted.start()
     bobs = service.reaches(service.spawn(profile="waits", user="bob"), "queued")
     alices = service.reaches(service.spawn(profile="waits"), "queued")
+    wait_for(lambda: "cannot list a user's jobs" in service.log.read_text())
     backend.cancel(alices)
     assert service.outcome(alices)["reason"] == "cancelled"
     assert service.read(bobs)["state"] == "queued"

@@ -102,7 +102,11 @@ async fn draft(
     if request.content_type().eq_ignore_ascii_case(TOML) {
         return Ok(toml_file::decode(&bytes).map_err(|bad| EditError::Invalid(vec![bad]))?);
     }
-    let toml::Value::Table(mut wanted) = body::parse::<Json>(&bytes)?.into() else {
+    body::parse::<serde_json::Value>(&bytes)?;
+    let json = body::parse::<Json>(&bytes).map_err(|_| {
+        Problem::invalid("A profile cannot hold a null in a list, or a number as large as that.")
+    })?;
+    let toml::Value::Table(mut wanted) = json.into() else {
         return Err(Problem::invalid("The body must be a JSON object."));
     };
     if wanted.get("name").is_some_and(|given| given.as_str() != Some(name)) {
@@ -125,9 +129,8 @@ pub async fn get_file(
     editor: web::Data<Editor>,
     name: web::Path<String>,
 ) -> Result<HttpResponse, Problem> {
-    let shelf = editor.catalog.shelf();
-    let text = shelf.files.get(name.as_str()).ok_or_else(|| EditError::no_profile(&name))?;
-    let tag = etag_header(etag(text));
+    let text = editor.file(&name)?;
+    let tag = etag_header(etag(&text));
     Ok(HttpResponse::Ok().content_type(TOML).insert_header(tag).body(text.to_string()))
 }
 

@@ -69,7 +69,14 @@ pub async fn get_profile(
     name: web::Path<String>,
 ) -> Result<HttpResponse, Problem> {
     let shelf = spawns.context.catalog.shelf();
-    let profile = shelf.profiles.get(name.as_str()).ok_or_else(|| EditError::no_profile(&name))?;
+    let profile =
+        shelf.profiles.get(name.as_str()).ok_or_else(|| match shelf.broken.get(name.as_str()) {
+            Some(bad) => EditError::Missing(format!(
+                "{name} is not in service: {}",
+                EditError::Invalid(bad.mistakes.clone())
+            )),
+            None => EditError::no_profile(&name),
+        })?;
     let mut response = HttpResponse::Ok();
     if let Some(text) = shelf.files.get(name.as_str()) {
         response.insert_header(super::edits::etag_header(etag(text)));

@@ -39,6 +39,9 @@ enum Command {
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let state_dir = arguments.config.load()?.state_dir;
+    if arguments.config.config.is_none() {
+        eprintln!("No --config was given, so these are the tokens of ./{}.", state_dir.display());
+    }
     crate::processes::become_owner_of(&state_dir)?;
     let tokens = Tokens::open(&state_dir)?;
     match arguments.command {

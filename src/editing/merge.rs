@@ -1,7 +1,7 @@
 //! Giving a profile file new values while keeping its comments, order and spellings.
 
 use toml::{Table, Value};
-use toml_edit::{DocumentMut, Item, TableLike};
+use toml_edit::{Array, Decor, DocumentMut, Item, RawString, TableLike};
 
 use crate::profile::Profile;
 
@@ -62,17 +62,36 @@ fn replace(item: &mut Item, value: &Value) {
     *item = Item::Value(new);
 }
 
-/// Entries that stay keep the comments and line breaks before them.
-fn keep_layout(old: &toml_edit::Array, new: &mut toml_edit::Array) {
-    let is_tall = old.to_string().trim().contains('\n');
-    for entry in new.iter_mut().filter(|_| is_tall) {
-        match old.iter().find(|earlier| earlier.is_str() && earlier.as_str() == entry.as_str()) {
-            Some(earlier) => entry.clone_from(earlier),
-            None => entry.decor_mut().set_prefix("\n  "),
-        }
+/// Splits what stands between two entries into the end of the first's line, and the rest.
+fn at_line_end(between: Option<&RawString>) -> (&str, &str) {
+    let between = between.and_then(RawString::as_str).unwrap_or_default();
+    between.split_at(between.find('\n').unwrap_or(0))
+}
+
+/// In a list of several lines, entries that stay keep the comments above and beside them.
+fn keep_layout(old: &Array, new: &mut Array) {
+    if !old.to_string().trim().contains('\n') {
+        return;
     }
-    new.set_trailing(old.trailing().clone());
-    new.set_trailing_comma(old.trailing_comma());
+    // Without a last comma, what follows the last entry counts as its suffix.
+    let last = old.iter().last().filter(|_| !old.trailing_comma());
+    let end = last.map_or(Some(old.trailing()), |last| last.decor().suffix());
+    let gaps: Vec<_> =
+        old.iter().map(|entry| entry.decor().prefix()).chain([end]).map(at_line_end).collect();
+    let mut beside = gaps[0].0;
+    for entry in new.iter_mut() {
+        let kept =
+            old.iter().position(|earlier| earlier.is_str() && earlier.as_str() == entry.as_str());
+        if let Some(earlier) = kept.and_then(|at| old.get(at)) {
+            entry.clone_from(earlier);
+        }
+        let above = kept.map(|at| gaps[at].1).filter(|above| above.starts_with('\n'));
+        *entry.decor_mut() = Decor::new(format!("{beside}{}", above.unwrap_or("\n  ")), "");
+        beside = kept.map_or("", |at| gaps[at + 1].0);
+    }
+    let below = Some(gaps[old.len()].1).filter(|below| below.starts_with('\n'));
+    new.set_trailing(format!("{beside}{}", below.unwrap_or("\n")));
+    new.set_trailing_comma(!new.is_empty());
 }
 
 fn editable(value: &Value) -> toml_edit::Value {
@@ -131,6 +150,18 @@ gpus = { min = 2, max = 4 }  # a node has 4
         for kept in ["# binding\n", "# bounds\n[resources]\ntime = \"04:00:00\"", "# a node has 4"]
         {
             assert!(text.contains(kept), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_comment_stays_with_its_entry() {
+        for last_comma in [",", ""] {
+            let text = format!(
+                "title = 't'\nusers = [ # all\n  'x', # X\n  # over Y\n  'y', # Y\n  'z'{last_comma} # Z\n]\n"
+            );
+            let wanted = api_values("title = 't'\nusers = ['z', 'new', 'x']");
+            let expected = "title = 't'\nusers = [ # all\n  'z', # Z\n  \"new\",\n  'x', # X\n]\n";
+            assert_eq!(with_api_values(&text, &wanted), expected);
         }
     }
 

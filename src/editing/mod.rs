@@ -213,14 +213,27 @@ impl Editor {
         done.await.map_err(|_| StoreError::Closed)?
     }
 
+    /// What the profile's file holds now, good or not.
+    pub fn file(&self, name: &str) -> Result<Arc<str>, EditError> {
+        let shelf = self.catalog.shelf();
+        match (shelf.files.get(name), shelf.broken.get(name)) {
+            (Some(text), _) => Ok(text.clone()),
+            // No revision has its text, so replacing it would lose that.
+            (None, Some(bad)) => Err(EditError::ReadOnly(format!("{bad}. Mend the file itself."))),
+            (None, None) => Err(EditError::no_profile(name)),
+        }
+    }
+
     /// Returns whether the file exists.
     fn permit(&self, Edit { name, expect, .. }: &Edit) -> Result<bool, EditError> {
         if let Some(why) = self.read_only() {
             return Err(EditError::ReadOnly(why));
         }
-        let shelf = self.catalog.shelf();
-        let exists = shelf.files.contains_key(name) || shelf.broken.contains_key(name);
-        let current = shelf.files.get(name).map(|text| etag(text));
+        let current = match self.file(name) {
+            Err(EditError::Missing(_)) => None,
+            text => Some(etag(&text?)),
+        };
+        let exists = current.is_some();
         match expect {
             Expect::Absent if exists => Err(EditError::Exists(name.clone())),
             Expect::Present if !exists => Err(EditError::Changed(name.clone())),

@@ -94,6 +94,7 @@ pub enum Command {
 impl Guard {
     fn on(self, request: RequestBuilder) -> RequestBuilder {
         match self.if_match {
+            Some(any) if any == "*" => request.header(header::IF_MATCH, any),
             Some(tag) => request.header(header::IF_MATCH, format!("\"{}\"", tag.trim_matches('"'))),
             None => request,
         }

@@ -6,10 +6,11 @@ use minijinja::value::Serde;
 use minijinja::{Value, context};
 use toml::Table;
 
-use super::fields::{self, Form};
+use super::fields;
+use super::form::Form;
 use super::page::{Reply, status_of, with_query};
 use super::session::{Admin, Posted};
-use crate::editing::{EditError, Editor, Review, diff, etag, merge};
+use crate::editing::{EditError, Editor, Review, Saved, diff, etag, merge};
 
 const BLANK: &str = "title = \"New profile\"\n";
 
@@ -27,16 +28,6 @@ struct Draft {
     refusal: Option<EditError>,
     /// What saving again would do to someone else's newer file.
     clash: Option<String>,
-}
-
-/// What a form must send back for its edit to apply to the file as it is now.
-pub fn current_etag(editor: &Editor, name: &str) -> String {
-    let shelf = editor.catalog.shelf();
-    match shelf.files.get(name) {
-        Some(text) => etag(text),
-        None if shelf.broken.contains_key(name) => "*".into(),
-        None => String::new(),
-    }
 }
 
 impl Draft {
@@ -77,26 +68,12 @@ impl Draft {
 }
 
 pub async fn open(admin: Admin, editor: web::Data<Editor>, name: web::Path<String>) -> Reply {
-    let (name, shelf) = (name.into_inner(), editor.catalog.shelf());
-    let draft = match (shelf.files.get(&name), shelf.broken.get(&name)) {
-        (Some(text), broken) => {
-            let (etag, as_toml) = (etag(text), broken.is_some());
-            Draft { name, text: text.to_string(), etag, as_toml, ..Draft::default() }
-                .reviewed(&editor)
-        }
-        (None, Some(unreadable)) => {
-            let review = Review { mistakes: unreadable.mistakes.clone(), ..Review::default() };
-            Draft {
-                etag: current_etag(&editor, &name),
-                name,
-                review,
-                as_toml: true,
-                ..Draft::default()
-            }
-        }
-        (None, None) => return Err(admin.place.refusal(&EditError::no_profile(&name))),
-    };
-    Ok(draft.page(&admin, &editor))
+    let name = name.into_inner();
+    let text = editor.file(&name).map_err(|error| admin.place.refusal(&error))?.to_string();
+    let (etag, as_toml) = (etag(&text), editor.catalog.shelf().broken.contains_key(&name));
+    Ok(Draft { name, text, etag, as_toml, ..Draft::default() }
+        .reviewed(&editor)
+        .page(&admin, &editor))
 }
 
 /// Blank, or a duplicate of `?from=NAME`.
@@ -130,7 +107,7 @@ pub async fn submit(
     let mut draft = Draft {
         name: existing.unwrap_or(form.get("name").trim()).to_owned(),
         is_new: existing.is_none(),
-        text: form.draft(),
+        text: fields::draft(form),
         etag: form.get("etag").to_owned(),
         as_toml: action == "toml" || (action != "form" && form.get("view") == "toml"),
         ..Draft::default()
@@ -144,16 +121,18 @@ pub async fn submit(
         }
         "save" | "force" => {
             match editor.save(posted.edit(&draft.name), draft.text.as_bytes()).await {
-                Ok(saved) => {
-                    let what = if saved.review.unchecked.is_some() { "unchecked" } else { "saved" };
-                    return admin.place.redirect(&with_query("", what, &draft.name));
-                }
+                Ok(saved) => return after_saving(admin, &draft.name, &saved),
                 Err(error) => refuse(&mut draft, error, &editor),
             }
         }
         _ => {}
     }
     draft.page(admin, &editor)
+}
+
+pub fn after_saving(admin: &Admin, name: &str, saved: &Saved) -> HttpResponse {
+    let what = if saved.review.unchecked.is_some() { "unchecked" } else { "saved" };
+    admin.place.redirect(&with_query("", what, name))
 }
 
 fn refuse(draft: &mut Draft, error: EditError, editor: &Editor) {

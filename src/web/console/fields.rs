@@ -6,7 +6,9 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
+use super::form::Form;
 use crate::editing::merge;
+use crate::toml_file;
 
 const RESOURCE_PARTS: [&str; 4] = ["default", "min", "max", "choices"];
 
@@ -39,6 +41,8 @@ struct Field {
     wide: bool,
     /// What each of its inputs holds.
     values: Vec<String>,
+    /// One entry a line cannot spell its value, so an edit would change more than was typed.
+    locked: bool,
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -60,7 +64,13 @@ pub fn sections(file: &Table) -> Vec<Section> {
     sections.extend(lists.map(|name| list_section(name)));
     for section in &mut sections {
         for field in &mut section.fields {
-            field.values = field.show(find(file, &field.key));
+            let value = find(file, &field.key);
+            field.values = field.show(value);
+            field.locked = matches!(field.kind, Kind::Lines | Kind::Variables)
+                && field.read(&field.values).is_some_and(|read| Some(&read) != value);
+            if field.locked {
+                field.hint = "Change this one in the TOML view".into();
+            }
             section.open |= field.values.iter().any(|value| !value.is_empty());
         }
     }
@@ -94,7 +104,8 @@ fn set(table: &mut Table, key: &str, value: Option<Value>) {
     let (key, value) = match key.split_once('.') {
         None => (key, value),
         Some((first, rest)) => {
-            let mut inner = table.get(first).and_then(Value::as_table).cloned().unwrap_or_default();
+            let inner = table.get_mut(first).and_then(Value::as_table_mut);
+            let mut inner = inner.map(std::mem::take).unwrap_or_default();
             set(&mut inner, rest, value);
             (first, (!inner.is_empty()).then(|| inner.into()))
         }
@@ -191,36 +202,21 @@ impl Field {
     }
 }
 
-/// What a browser sent.
-#[derive(Deserialize)]
-#[serde(transparent)]
-pub struct Form(HashMap<String, String>);
-
-impl Form {
-    /// Empty if absent, as an unticked box is.
-    pub fn get(&self, name: &str) -> &str {
-        self.0.get(name).map_or("", String::as_str)
-    }
-
-    fn text(&self, name: &str) -> String {
-        self.get(name).replace("\r\n", "\n")
-    }
-
-    /// The editor's text, with whichever fields were changed.
-    pub fn draft(&self) -> String {
-        let text = self.text("text");
-        let Some(before) = text.parse::<Table>().ok().filter(|_| self.get("view") == "form") else {
-            return text;
-        };
-        let mut wanted = before.clone();
-        for field in sections(&before).iter().flat_map(|section| &section.fields) {
-            let typed: Vec<_> = field.inputs().iter().map(|name| self.text(name)).collect();
-            if !field.is_unchanged(&typed) {
-                set(&mut wanted, &field.key, field.read(&typed));
-            }
+/// The editor's text, with whichever fields were changed.
+pub fn draft(form: &Form) -> String {
+    let text = form.text("text");
+    let has_fields = form.get("view") == "form" && text.len() <= toml_file::MAX_BYTES;
+    let Some(before) = has_fields.then(|| text.parse::<Table>().ok()).flatten() else {
+        return text;
+    };
+    let mut wanted = before.clone();
+    for field in sections(&before).iter().flat_map(|section| &section.fields) {
+        let typed: Vec<_> = field.inputs().iter().map(|name| form.text(name)).collect();
+        if !field.locked && !field.is_unchanged(&typed) {
+            set(&mut wanted, &field.key, field.read(&typed));
         }
-        merge::rewrite(&text, Some(&before), &wanted)
     }
+    merge::rewrite(&text, Some(&before), &wanted)
 }
 
 #[cfg(test)]

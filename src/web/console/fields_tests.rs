@@ -7,8 +7,8 @@ fn edited(text: &str, changes: &[(&str, &str)]) -> String {
     let shown = fields.flat_map(|field| field.inputs().into_iter().zip(field.values.clone()));
     let typed = changes.iter().chain(&[("view", "form")]).map(|&(name, v)| (name.into(), v.into()));
     let all = shown.chain(typed).chain([("text".into(), text.into())]);
-    Form(all.map(|(name, value): (String, String)| (name, value.replace('\n', "\r\n"))).collect())
-        .draft()
+    let sent = all.map(|(name, value): (String, String)| (name, value.replace('\n', "\r\n")));
+    draft(&Form(sent.collect()))
 }
 
 #[test]
@@ -44,6 +44,12 @@ time = "1h"
 A = "b=c"
 "#;
     assert_eq!(edited(text, &changes), expected);
+}
+
+#[test]
+fn a_list_that_the_form_cannot_spell_is_left_alone() {
+    let text = "command = ['sh', '-c', \"a\\nb\", '']\n";
+    assert_eq!(edited(text, &[("command", "bash\n-c\na\nb\n")]), text);
 }
 
 #[test]

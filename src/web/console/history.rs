@@ -5,11 +5,11 @@ use actix_web::{HttpRequest, web};
 use minijinja::context;
 use minijinja::value::Serde;
 
-use super::editor::current_etag;
-use super::fields::Form;
-use super::page::{Reply, status_of, with_query};
+use super::editor::after_saving;
+use super::form::Form;
+use super::page::{Reply, status_of};
 use super::session::{Admin, Posted};
-use crate::editing::{EditError, Editor};
+use crate::editing::{EditError, Editor, etag};
 
 const PAGE: u32 = 20;
 
@@ -40,7 +40,7 @@ async fn page(
             refused,
             revisions => Serde(revisions),
             is_first_page => cursor.is_none(),
-            etag => name.map(|name| current_etag(editor, name)),
+            etag => name.map(|name| editor.file(name).map(|text| etag(&text)).unwrap_or_default()),
             read_only => editor.read_only(),
         },
     ))
@@ -59,7 +59,7 @@ pub async fn list(
 pub async fn restore(posted: Posted, editor: web::Data<Editor>, name: web::Path<String>) -> Reply {
     let number = posted.form.get("revision").parse().unwrap_or_default();
     match editor.restore(posted.edit(&name), number).await {
-        Ok(_) => Ok(posted.admin.place.redirect(&with_query("", "saved", &name))),
+        Ok(saved) => Ok(after_saving(&posted.admin, &name, &saved)),
         Err(error) => page(&posted.admin, &editor, Some(&name), None, Some((number, error))).await,
     }
 }

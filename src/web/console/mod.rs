@@ -3,6 +3,7 @@
 mod clusters;
 mod editor;
 mod fields;
+mod form;
 mod history;
 mod hub;
 mod page;

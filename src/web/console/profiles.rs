@@ -4,7 +4,7 @@ use actix_web::{HttpResponse, web};
 use minijinja::value::Serde;
 use minijinja::{Value, context};
 
-use super::fields::Form;
+use super::form::Form;
 use super::page::{Reply, with_query};
 use super::session::{Admin, Posted};
 use crate::editing::Editor;

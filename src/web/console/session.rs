@@ -13,6 +13,7 @@ use minijinja::value::merge_maps;
 use minijinja::{Value, context};
 use parking_lot::Mutex;
 
+use super::form::Form;
 use super::page::{Failure, Place};
 use super::{Console, fields};
 use crate::editing::{Edit, Expect};
@@ -83,7 +84,12 @@ pub fn is_same(secret: &str, given: &str) -> bool {
     verify_slices_are_equal(secret.as_bytes(), given.as_bytes()).is_ok()
 }
 
-pub fn header<'a>(request: &'a HttpRequest, name: &str) -> Option<&'a str> {
+/// Unless the browser says that another site made the request.
+pub fn is_own(request: &HttpRequest) -> bool {
+    header(request, "Sec-Fetch-Site").is_none_or(|site| site == "same-origin")
+}
+
+fn header<'a>(request: &'a HttpRequest, name: &str) -> Option<&'a str> {
     request.headers().get(name)?.to_str().ok()
 }
 
@@ -174,7 +180,7 @@ impl FromRequest for Admin {
 /// A form that an admin sent from one of the console's own pages.
 pub struct Posted {
     pub admin: Admin,
-    pub form: fields::Form,
+    pub form: Form,
 }
 
 impl Posted {
@@ -182,7 +188,6 @@ impl Posted {
     pub fn edit(&self, name: &str) -> Edit {
         let expect = match self.form.get("etag") {
             "" => Expect::Absent,
-            "*" => Expect::Present,
             tag => Expect::Version(vec![tag.to_owned()]),
         };
         let force = self.form.get("action") == "force";
@@ -195,16 +200,16 @@ impl FromRequest for Posted {
     type Future = LocalBoxFuture<'static, Result<Self, Failure>>;
 
     fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
-        let (request, form) =
-            (request.clone(), web::Form::<fields::Form>::from_request(request, payload));
+        let (request, form) = (request.clone(), Form::from_request(request, payload));
         Box::pin(async move {
-            let unreadable = |error| Place::of(&request).failure(StatusCode::BAD_REQUEST, error);
-            let form = form.await.map_err(unreadable)?.into_inner();
+            let form = form.await?;
             let admin = Admin::signed_in(&request).await;
             match admin.and_then(|admin| admin.with_csrf(Some(form.get("csrf")))) {
                 Ok(admin) => Ok(Self { admin, form }),
+                // Another site's text must not be shown as the admin's own edit.
+                Err(failure) if !is_own(&request) => Err(failure),
                 Err(mut failure) => {
-                    failure.unsaved = Some(form.draft()).filter(|text| !text.is_empty());
+                    failure.unsaved = Some(fields::draft(&form)).filter(|text| !text.is_empty());
                     Err(failure)
                 }
             }

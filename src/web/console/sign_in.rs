@@ -9,9 +9,9 @@ use minijinja::context;
 use serde::Deserialize;
 
 use super::Console;
-use super::fields::Form;
+use super::form::Form;
 use super::page::{Place, Reply, nothing_here};
-use super::session::{self, COOKIE, Posted, Proof, cookie, is_same};
+use super::session::{COOKIE, Posted, Proof, cookie, is_own, is_same};
 use crate::keys::random_hex;
 use crate::token::{Role, Tokens};
 
@@ -74,12 +74,10 @@ pub async fn with_token(
     request: HttpRequest,
     console: web::Data<Console>,
     tokens: web::Data<Tokens>,
-    form: web::Form<Form>,
+    form: Form,
 ) -> Reply {
-    let is_own =
-        session::header(&request, "Sec-Fetch-Site").is_none_or(|site| site == "same-origin");
     let refusal = match tokens.verify(form.get("token").trim()).await {
-        _ if !is_own => "Sign in from this page, not from another site.".into(),
+        _ if !is_own(&request) => "Sign in from this page, not from another site.".into(),
         Ok(claims) if claims.role == Role::Admin => {
             let session = console.sessions.open(claims.name.clone(), Proof::Token(claims));
             return enter(&request, session, form.get("next"));

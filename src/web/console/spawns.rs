@@ -5,7 +5,7 @@ use actix_web::web;
 use minijinja::context;
 use minijinja::value::Serde;
 
-use super::fields::Form;
+use super::form::Form;
 use super::page::{Failure, Reply};
 use super::session::{Admin, Posted};
 use crate::scheduler::Reason;
