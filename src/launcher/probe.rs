@@ -1,8 +1,10 @@
 //! Telling when our own child answers on its port.
 
 use std::collections::HashSet;
-use std::fs;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::unistd::Pid;
@@ -10,7 +12,7 @@ use reqwest::{Client, Identity};
 use serde_json::Value;
 use tokio::net::{TcpSocket, TcpStream};
 
-const INTERVAL: Duration = Duration::from_millis(15);
+const INTERVAL: Duration = Duration::from_millis(5);
 
 #[derive(PartialEq)]
 pub enum Listener {
@@ -56,7 +58,7 @@ impl Probe {
     /// Reads Jupyter's status and its kernels, without that counting as activity.
     pub async fn activity(&self, token: &str) -> Option<(Value, Value)> {
         // The token must not go to whoever has taken the port of a Jupyter that is not yet up.
-        if listener(self.address.port()) != Some(Listener::Ours) {
+        if listener(self.address) != Some(Listener::Ours) {
             return None;
         }
         Some((self.ask("status", token).await?, self.ask("kernels", token).await?))
@@ -71,14 +73,14 @@ impl Probe {
     pub async fn answered(self) -> Listener {
         loop {
             if connect(self.address).await.is_ok() {
-                if listener(self.address.port()) == Some(Listener::Stranger) {
+                if listener(self.address) == Some(Listener::Stranger) {
                     return Listener::Stranger;
                 }
                 match self.client.get(&self.url).send().await {
                     Ok(_) => return Listener::Ours,
                     // Refusing our certificate is an answer too.
                     Err(error) if self.https && !error.is_timeout() => return Listener::Ours,
-                    Err(_) => tokio::time::sleep(INTERVAL * 10).await,
+                    Err(_) => tokio::time::sleep(INTERVAL * 30).await,
                 }
             }
             tokio::time::sleep(INTERVAL).await;
@@ -96,23 +98,31 @@ async fn connect(address: SocketAddr) -> std::io::Result<TcpStream> {
     socket.connect(address).await
 }
 
-/// `None` if nothing is seen to listen.
-fn listener(port: u16) -> Option<Listener> {
-    let tables =
-        ["/proc/net/tcp", "/proc/net/tcp6"].map(|t| fs::read_to_string(t).unwrap_or_default());
+/// The sockets in one of the kernel's tables that listen on the port, as /proc/PID/fd names them.
+fn listening_in(table: &str, port: u16) -> HashSet<PathBuf> {
+    // Listeners come first. Reading on takes milliseconds, and more on a node with more memory.
+    let lines = File::open(table)
+        .into_iter()
+        .flat_map(|file| BufReader::with_capacity(256, file).lines().map_while(Result::ok).skip(1));
+    let listeners = lines.map_while(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, local, _, "0A", _, _, _, _, _, inode, ..] => Some((local.to_owned(), inode.to_owned())),
+        _ => None,
+    });
     let suffix = format!(":{port:04X}");
-    let sockets: HashSet<_> = (tables.iter().flat_map(|table| table.lines()))
-        .filter_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [_, local, _, "0A", _, _, _, _, _, inode, ..] if local.ends_with(&suffix) => {
-                Some(std::path::PathBuf::from(format!("socket:[{inode}]")))
-            }
-            _ => None,
-        })
-        .collect();
+    let on_port = listeners.filter(|(local, _)| local.ends_with(&suffix));
+    on_port.map(|(_, inode)| format!("socket:[{inode}]").into()).collect()
+}
+
+/// `None` if nothing is seen to listen.
+fn listener(address: SocketAddr) -> Option<Listener> {
+    // An IPv6 socket can take IPv4 calls, but not the reverse.
+    let tables = &["/proc/net/tcp", "/proc/net/tcp6"][address.is_ipv6().into()..];
+    let mut each = tables.iter().map(|table| listening_in(table, address.port()));
+    let sockets = each.find(|sockets| !sockets.is_empty())?;
     let family = crate::processes::descendants(Pid::this());
     let mut open =
         family.iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd"))).flatten().flatten();
     let ours =
         open.any(|fd| fs::read_link(fd.path()).is_ok_and(|target| sockets.contains(&target)));
-    (!sockets.is_empty()).then_some(if ours { Listener::Ours } else { Listener::Stranger })
+    Some(if ours { Listener::Ours } else { Listener::Stranger })
 }
