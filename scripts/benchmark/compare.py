@@ -14,6 +14,7 @@ import psutil
 
 from harness import GPUSPAWNER, REPOSITORY
 
+from . import commands
 from .meters import a_minute, cpu_seconds, moment_when, note, print_table, seconds_of, verdict
 from .starters import SLURM, Batchspawner, ByHand, Gpuspawner, OnHub, Started
 
@@ -86,13 +87,13 @@ def report(ours: Samples, theirs: Samples, floor: Samples) -> None:
     def row(title: str, key: str, divisor: int, unit: str = " s", pick=median) -> list[str]:
         base = median(floor[key]) if key in ("start", "stop") else 0
         mine, other = pick(ours[key]) - base, pick(theirs[key]) - base
-        digits = 2 if unit else 0
+        digits = 3 if unit else 0
         figures = [f"{figure:,.{digits}f}{unit}" for figure in (mine, other)]
-        target = f"1/{divisor}: {other / divisor:.{digits + 1}f}{unit}"
+        target = f"1/{divisor}: {other / divisor:.{digits or 1}f}{unit}"
         return [title.format(base), *figures, target, verdict(mine <= other / divisor)]
 
     failure, resident = max(ours["failure"]), max(ours["resident"])
-    failures = [f"{max(side['failure']):.2f} s" for side in (ours, theirs)]
+    failures = [f"{max(side['failure']):.3f} s" for side in (ours, theirs)]
     memory = f"{resident:.1f} MB ({max(ours['private']):.1f} MB private)"
     rows = [
         row("Start to ready, above the floor ({:.2f} s)", "start", 5),
@@ -108,7 +109,7 @@ def report(ours: Samples, theirs: Samples, floor: Samples) -> None:
     print_table(["Measure", "gpuspawner", "batchspawner", "Target", ""], rows)
     for name, samples in [("gpuspawner", ours), ("batchspawner", theirs), ("floor", floor)]:
         for key in filter(samples.get, ("start", "lag", "stop", "cancel")):
-            note(f"{name} {key}: " + " ".join(f"{sample:.2f}" for sample in sorted(samples[key])))
+            note(f"{name} {key}: " + " ".join(f"{sample:.3f}" for sample in sorted(samples[key])))
 
 
 def main(folder: Path, rounds: int) -> None:
@@ -133,9 +134,11 @@ def main(folder: Path, rounds: int) -> None:
             start_and_stop(by_hand, f"floor{number}", floor)
             for side, samples in sides.items():
                 start_and_stop(side, f"round{number}", samples)
+        timings = commands.on_a_real_cluster(ours.service, ours.hub.direct_url)
         note("cancelled jobs and failed starts")
         cancels_and_failures(sides)
         for side, samples in sides.items():
             note(f"{QUEUED} queued on {type(side).__name__}")
             queue(side, samples)
     report(sides[ours], sides[theirs], floor)
+    print_table(["Command", "Median, ms"], [[name, f"{ms:.0f}"] for name, ms in timings.items()])

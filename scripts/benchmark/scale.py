@@ -11,9 +11,9 @@ from statistics import quantiles
 
 import psutil
 
-from . import commands
+from . import commands, pages
 from .meters import a_minute, cpu_seconds, moment_when, note, print_table, seconds_of, verdict
-from .site import Site
+from .site import PROFILES, Site
 
 CLASS = 300
 READS = 2000
@@ -108,7 +108,9 @@ def main(folder: Path, sizes: list[int]) -> None:
         site.open()
         for live in sizes:
             figures.append(measure(site, live))
-            timings.append(commands.milliseconds(site))
+            timings.append(commands.milliseconds(site) | pages.milliseconds(site))
+        pages.add_profiles(site)
+        timings.append(commands.milliseconds(site) | pages.milliseconds(site))
     rows = []
     for key, (title, limit) in LIMITS.items():
         worst = max(column.get(key, 0) for column in figures)
@@ -117,4 +119,4 @@ def main(folder: Path, sizes: list[int]) -> None:
     heads = [f"{live:,} live" for live in sizes]
     print_table(["Measure", *heads, "Target", ""], rows)
     rows = [[name, *(f"{column[name]:.0f}" for column in timings)] for name in timings[0]]
-    print_table(["Median, ms", *heads], rows)
+    print_table(["Median, ms", *heads, f"and {PROFILES} profiles"], rows)

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import aiohttp
 import requests
-from benchmark_console import MULTIPLY
 
 from harness.backends import Slurm
 from harness.service import Service
@@ -22,6 +21,20 @@ from .launchers import Launchers
 from .meters import moment_when
 
 REPORT_SECONDS = 15
+PROFILES, SPAWNS = 500, 100_000
+# Copies the one real spawn, with 1,000 users, 100 nodes and each profile in turn.
+MULTIPLY = f"""
+WITH RECURSIVE counter(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counter WHERE n < {SPAWNS}),
+copies AS (
+    SELECT n, printf('%016x', n) AS id, 'user' || (n % 1000) AS who,
+        'card-' || (n % {PROFILES}) AS card FROM counter
+)
+INSERT INTO spawns SELECT NULL, copies.id, client, who, card, 'ended', 1, json_set(
+    record, '$.id', copies.id, '$.plan.job.user', who, '$.plan.profile', card,
+    '$.job_id', CAST(n AS TEXT), '$.node', 'node' || (n % 100)
+) FROM copies, spawns WHERE number = 1;
+INSERT INTO events SELECT NULL, id, at, events.state, message FROM spawns, events WHERE number > 1;
+"""
 # About what a hub gives a server.
 ENV = {f"JUPYTERHUB_VARIABLE_{number}": "x" * 60 for number in range(20)}
 

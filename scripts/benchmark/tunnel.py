@@ -1,24 +1,12 @@
-"""Measures the tunnel beside `ssh -R` and a direct connection, all on loopback, in one run.
-
-Needs what `scripts/test --clusters` installs, `tests/rig/sshd.sh up`, and root:
-
-    export GPUSPAWNER_TEST_CLUSTERS=1
-    /opt/gpuspawner-rig/venv/hub6/bin/python scripts/bench-tunnel.py PROGRAM
-
-PROGRAM is a release build of gpuspawner that other users can run.
-"""
+"""The tunnel beside `ssh -R` and a direct connection, all on loopback."""
 
 import socket
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-
-import harness.service
 from harness import free_port, is_listening, wait_for
 from harness.backends import RIG, Local
 from harness.service import Service
@@ -102,12 +90,11 @@ def compare(service: Service) -> None:
         )
 
 
-if __name__ == "__main__":
-    harness.service.GPUSPAWNER = Path(sys.argv[1]).resolve()
-    with tempfile.TemporaryDirectory() as folder:
-        service = Service(Path(folder), Local())
-        service.configure(cluster={"connect": "tunnel"})
-        try:
-            compare(service.start())
-        finally:
-            service.clean_up()
+def main(folder: Path) -> None:
+    folder.mkdir()
+    service = Service(folder, Local())
+    service.configure(cluster={"connect": "tunnel"})
+    try:
+        compare(service.start())
+    finally:
+        service.clean_up()
