@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::task::Poll;
 
-use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional_with_sizes};
+use tokio::io::{AsyncRead, AsyncWrite, BufWriter, copy_bidirectional_with_sizes};
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -33,7 +33,9 @@ pub async fn carry(
         .set_max_num_streams(2 * MAX_STREAMS + 16)
         .set_max_connection_receive_window(Some(WINDOWS));
     config.set_split_send_size(CHUNK);
-    let mut connection = yamux::Connection::new(connection.compat(), config, mode);
+    // yamux writes a frame's header apart from its body, which would make two packets.
+    let connection = BufWriter::with_capacity(CHUNK + 1024, connection).compat();
+    let mut connection = yamux::Connection::new(connection, config, mode);
     let (mut outbound, mut inbound, mut caller) = (JoinSet::new(), JoinSet::new(), None);
     poll_fn(|context| {
         loop {
