@@ -1,4 +1,4 @@
-"""Modules, prologues and containers. They need a scheduler that runs the CUDA set-up."""
+"""Modules and prologues. They need a scheduler that runs the CUDA set-up."""
 
 import pytest
 
@@ -42,18 +42,6 @@ def test_modules_are_unloaded_and_loaded_in_order(service, folder, system):
     assert ("LMOD_VERSION" in env) == (system == "lmod")
     assert "module cuda/0.1 could not be loaded" in service.outcome(missing)["message"]
     assert "cuda/0.1" in service.job_log(missing).split("gpuspawner: error")[0]
-
-
-def test_a_container_is_run_through_apptainer_with_its_gpus(service, folder):
-    # No container runtime is tested: this only shows what would be asked of one.
-    apptainer = folder / "apptainer"
-    apptainer.write_text('#!/bin/bash\nexport ASKED="${*:1:4}"\nexec "${@:5}"\n')
-    apptainer.chmod(0o755)
-    service.add_profile(
-        "image", f'cuda = {{ container = "/images/a.sif", prologue = "PATH={folder}:$PATH" }}'
-    )
-    asked = inside(service.ready(profile="image"))["env"]["ASKED"]
-    assert asked == "exec --nv --no-eval /images/a.sif"
 
 
 def test_the_set_up_is_in_no_argument_list(service):

@@ -44,7 +44,7 @@ def test_htcondor_takes_the_mit_and_chtc_jobs(unstarted, backend):
     service = unstarted.start()
     # The job runs, and gets as far as it can without CVMFS.
     assert "/cvmfs/" in service.outcome(service.spawn(profile="mit-t2-t3"), 90)["message"]
-    # No machine here can run a container, so this one waits.
+    # No machine here takes an image from a registry, so this one waits.
     spawn = service.spawn(profile="chtc", options={"job_length": "medium", "backfill": "yes"})
     service.reaches(spawn, "queued")
     asked = [

@@ -164,6 +164,20 @@ fn a_job_whose_launcher_never_connects_is_cancelled_and_the_address_named() {
 }
 
 #[test]
+fn a_job_on_a_machine_without_an_address_is_stopped_and_the_remedy_named() {
+    let mut bench = Bench::queued();
+    bench.show(&[("1", JobStatus::Running)]);
+    for job in bench.queue.iter_mut().flatten() {
+        (job.node, job.address) = (None, None);
+    }
+    bench.link("first", "1").unwrap();
+    bench.pass(110);
+    assert_eq!(bench.spawn().state, State::Starting);
+    bench.pass(40);
+    assert!(bench.spawn().message.contains("tunnel") && !bench.cancels.is_empty());
+}
+
+#[test]
 fn a_scheduler_that_is_down_is_not_asked_more_for_more_spawns() {
     let mut bench = Bench::new(Err(SubmitError::Unavailable("down".into())));
     for server in 0..50 {

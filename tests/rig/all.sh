@@ -12,6 +12,7 @@ if [[ $action == up ]]; then
     ./all.sh down
     rm -rf $rig/{slurm,slurm-faults,slurm24,slurm-private,htcondor,gridengine}
     ./modules.sh
+    ./apptainer.sh
     # JupyterHub's own proxy, since the one from PyPI cannot do internal_ssl.
     npm install --silent --no-fund --no-audit --prefix /opt/gpuspawner-rig/proxy configurable-http-proxy@5
     id gpuspawner &>/dev/null || useradd --system --no-create-home gpuspawner

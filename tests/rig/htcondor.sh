@@ -11,6 +11,8 @@
 # Nothing from Debian 13 is installed into the system.
 # shellcheck disable=SC2016  # it prints shell code
 set -euo pipefail
+# shellcheck source=tests/rig/trixie.sh
+source "$(dirname "$0")/trixie.sh"
 umask 022
 LAB_DIR=${LAB_DIR:-/var/tmp/gpuspawner-rig/htcondor}
 PREFIX=${CONDOR_PREFIX:-/opt/gpuspawner-rig/htcondor}
@@ -29,18 +31,8 @@ install_software() {
         "${get[@]}" install -y patchelf >/dev/null ||
             { "${get[@]}" update && "${get[@]}" install -y patchelf >/dev/null; }
     fi
-    local apt=$PREFIX/apt mirror deb file lib=$ROOT/usr/lib/x86_64-linux-gnu
-    rm -rf "$apt" "$ROOT"
-    mkdir -p "$apt"/{lists,archives}/partial "$ROOT"
-    : >"$apt/status"
-    mirror=$(awk '/^URIs:.*\/debian$/ {print $2; exit}' /etc/apt/sources.list.d/debian.sources)
-    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >"$apt/sources.list"
-    local private=(apt-get -qq -o Dir::Etc::sourcelist="$apt/sources.list" -o Dir::Etc::sourceparts=-
-        -o Dir::State::lists="$apt/lists" -o Dir::State::status="$apt/status" -o Dir::Cache="$apt"
-        -o Debug::NoLocking=1 -o Acquire::Languages=none)
-    "${private[@]}" update
-    "${private[@]}" install -y --download-only --no-install-recommends condor >/dev/null
-    for deb in "$apt"/archives/{condor_,lib,zlib}*.deb; do dpkg -x "$deb" "$ROOT"; done
+    local file lib=$ROOT/usr/lib/x86_64-linux-gnu
+    unpack_trixie "$ROOT" condor
     while read -r file; do
         patchelf --print-interpreter "$file" >/dev/null 2>&1 || continue
         patchelf --set-interpreter "$lib/ld-linux-x86-64.so.2" "$file"
@@ -49,7 +41,6 @@ install_software() {
     # A library's own search path would hide the program's.
     find "$ROOT/usr/lib" \( -name 'libcondor*.so*' -o -name 'libclassad*.so*' \) -type f \
         -exec patchelf --remove-rpath {} \;
-    rm -rf "$apt"
     touch "$PREFIX/.complete"
 }
 
@@ -121,11 +112,14 @@ ENABLE_KERNEL_TUNING = false
 DISCARD_SESSION_KEYRING_ON_STARTUP = false
 BASE_CGROUP =
 DOCKER =
-SINGULARITY =
 RUNBENCHMARKS = false
 PREEN =
 # HTCondor's default gives each job a private /tmp, which would hide test files kept there.
 MOUNT_UNDER_SCRATCH =
+
+# From apptainer.sh.
+SINGULARITY = /opt/gpuspawner-rig/apptainer/path/apptainer
+SINGULARITY_BIND_EXPR = "/usr /opt /etc/alternatives"
 
 # Quick reactions for tests.
 NEGOTIATOR_INTERVAL = 2
@@ -148,6 +142,8 @@ ENVIRONMENT_VALUE_FOR_UnAssignedGPUs = 10000
 GLIDEIN_Site = "mit_tier3"
 STARTD_ATTRS = \$(STARTD_ATTRS) GLIDEIN_Site
 START = isUndefined(TARGET.DESIRED_Sites) || stringListMember(MY.GLIDEIN_Site, TARGET.DESIRED_Sites)
+# No image is fetched from a registry.
+START = (\$(START)) && TARGET.WantDockerImage =!= true
 EOF
     local n=0 capability
     case $LAYOUT in

@@ -7,7 +7,8 @@ use crate::scheduler::{JobStatus, Listed, Reason, Unavailable, Verdict, spawn_of
 use crate::text::one_line;
 
 pub const ATTRIBUTES: &str = "GpuspawnerTag,ClusterId,Owner,JobStatus,LastJobStatus,NumJobStarts,\
-    RemoteHost,LastRemoteHost,HoldReason,HoldReasonCode,RemoveReason,ExitCode,ExitBySignal,ExitSignal";
+    RemoteHost,LastRemoteHost,HoldReason,HoldReasonCode,RemoveReason,VacateReason,\
+    ExitCode,ExitBySignal,ExitSignal";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Source {
@@ -44,7 +45,7 @@ fn status(ad: &Value, source: Source) -> JobStatus {
     match (source, ad["JobStatus"].as_u64()) {
         (Source::History, Some(3)) => JobStatus::Ended(removed(ad)),
         (Source::History, _) => JobStatus::Ended(completed(ad)),
-        (_, Some(1)) if has_run => JobStatus::Stuck(Verdict::new(Reason::Preempted)),
+        (_, Some(1)) if has_run => JobStatus::Stuck(evicted(ad)),
         (_, Some(1)) => JobStatus::Pending(None),
         (_, Some(3 | 4 | 6)) => JobStatus::Finishing,
         (_, Some(5)) => JobStatus::Stuck(held(ad, has_run)),
@@ -63,6 +64,14 @@ fn held(ad: &Value, has_run: bool) -> Verdict {
     Verdict::because(reason, format!("it was put on hold ({words})"))
 }
 
+/// A machine that cannot start the job, as from a bad image, evicts it too.
+fn evicted(ad: &Value) -> Verdict {
+    match ad["VacateReason"].as_str().filter(|words| words.starts_with("Error from")) {
+        Some(words) => Verdict::because(Reason::Failed, one_line(words)),
+        None => Verdict::new(Reason::Preempted),
+    }
+}
+
 /// A removed job can show exit code 0, which means nothing.
 fn removed(ad: &Value) -> Verdict {
     let words = ad["RemoveReason"].as_str().unwrap_or_default();
@@ -71,7 +80,7 @@ fn removed(ad: &Value) -> Verdict {
             Verdict::because(Reason::Cancelled, one_line(words))
         }
         Some(2) => Verdict::new(Reason::TimeLimit),
-        _ => Verdict::new(Reason::Preempted),
+        _ => evicted(ad),
     }
 }
 

@@ -109,6 +109,9 @@ impl Scheduler for HtCondor {
     }
 
     fn render(&self, submission: &Submission) -> Result<String, String> {
+        if submission.job.cuda.container.is_some() {
+            request::check_storage(submission.job, "HTCondor gives a container no lasting home")?;
+        }
         Ok(request::description(submission, &self.launcher, self.shared_file_system))
     }
 

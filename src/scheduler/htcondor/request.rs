@@ -38,16 +38,22 @@ pub fn check(job: &Job, shared_file_system: bool) -> Vec<Mistake> {
         ("gpu.per_task", job.gpu.per_task),
     ];
     let mut mistakes = unsupported("HTCondor", &keys);
-    if !shared_file_system && job.storage.is_none() && !job.ephemeral {
-        mistakes.push(Mistake::new(
-            "storage",
-            "this cluster shares no file system, so saved notebooks would vanish with the job: \
-             name lasting `storage`, or set `ephemeral = true`",
-        ));
-    }
+    let lost = check_storage(job, "this cluster shares no file system").err();
+    mistakes.extend(lost.filter(|_| !shared_file_system).map(|why| Mistake::new("storage", why)));
     let refusals = job.directives.iter().filter_map(|line| check_directive(job, line).err());
     mistakes.extend(refusals.map(|why| Mistake::new("directives", why)));
     mistakes
+}
+
+/// For a job whose home is its scratch folder, for this `reason`.
+pub fn check_storage(job: &Job, reason: &str) -> Result<(), String> {
+    match job.storage.is_some() || job.ephemeral {
+        true => Ok(()),
+        false => Err(format!(
+            "{reason}, so saved notebooks would vanish with the job: \
+             name lasting `storage` in the profile, or set `ephemeral = true`"
+        )),
+    }
 }
 
 fn check_directive(job: &Job, directive: &str) -> Result<(), String> {
