@@ -42,7 +42,9 @@ def test_a_job_runs_in_its_image_with_its_variables_and_storage(service, backend
 
 @pytest.mark.on("slurm", "htcondor")
 def test_a_missing_image_is_named(service, backend):
-    service.add_profile("image", "storage = '/opt'\n" + in_container(backend, "/no/such/image"))
+    service.add_profile(
+        "image", "storage = '/home/alice'\n" + in_container(backend, "/no/such/image")
+    )
     assert "/no/such/image" in service.outcome(service.spawn(profile="image"))["message"]
 
 
