@@ -35,7 +35,7 @@ COPY profiles/*.toml /etc/gpuspawner/profiles/
 COPY examples/sudoers /etc/sudoers.d/gpuspawner
 # The nodes have no CUDA, but the profiles' set-up needs its folder.
 RUN chmod 440 /etc/sudoers.d/gpuspawner && chmod -R a+rX /etc/gpuspawner /etc/slurm \
-    && mkdir -p /usr/local/cuda/bin
+    && chown -R gpuspawner /etc/gpuspawner/profiles && mkdir -p /usr/local/cuda/bin
 
 FROM ${BASE} AS service
 RUN useradd --system --uid 990 --user-group gpuspawner \

@@ -111,8 +111,8 @@ fn salvage<T: DeserializeOwned>(text: &str, mistakes: &mut Vec<Mistake>) -> Opti
         line: error.span().map(|span| line_at(text, span.start)),
         ..Mistake::new(key, with_suggestion(error.message()))
     };
-    let mut root =
-        DeTable::parse(text).map_err(|error| mistakes.push(describe("", &error))).ok()?;
+    let parsed = DeTable::parse(text).map_err(|error| with_lookalike(describe("", &error), text));
+    let mut root = parsed.map_err(|mistake| mistakes.push(mistake)).ok()?;
     while mistakes.len() < MAX_MISTAKES {
         let error = match serde_path_to_error::deserialize(toml::Deserializer::from(root.clone())) {
             Ok(value) => return Some(value),
@@ -133,6 +133,15 @@ fn salvage<T: DeserializeOwned>(text: &str, mistakes: &mut Vec<Mistake>) -> Opti
         take_out(root.get_mut(), &keys.collect::<Vec<_>>())?;
     }
     None
+}
+
+/// Text that is pasted from a web page can look right, and not be.
+fn with_lookalike(mut mistake: Mistake, text: &str) -> Mistake {
+    let line = mistake.line.and_then(|line| text.lines().nth(line - 1)).unwrap_or_default();
+    if line.contains(['\u{a0}', '\u{201c}', '\u{201d}', '\u{2018}', '\u{2019}']) {
+        mistake.message += " (the line has a no-break space or a curly quote; type a plain one)";
+    }
+    mistake
 }
 
 /// Removes the deepest key of `path` that the table has.
