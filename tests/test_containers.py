@@ -61,7 +61,10 @@ def test_a_kernel_runs_in_the_container_and_ends_with_it(hub, service, backend):
 
 @pytest.mark.on("htcondor")
 def test_a_container_whose_home_would_vanish_is_refused(service, backend):
-    service.add_profile("careless", in_container(backend))
+    service.write_profile("careless", f'title = "t"\n{in_container(backend)}')
+    check = service.cli("profile", "check", "--config", service.config, check=False)
+    assert "saved notebooks would vanish" in check.stderr
+    wait_for(lambda: service.get("/profiles/careless").ok)
     assert (
         "saved notebooks would vanish"
         in service.outcome(service.spawn(profile="careless"))["message"]

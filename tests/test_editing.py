@@ -78,7 +78,9 @@ def test_every_mistake_is_given_with_its_key_and_line(profiles):
         (5, "resources.memory"),
         (6, "resources.time"),
     ]
-    assert_refused(profiles.call("PUT", "bad", toml='title =\xa0"t"'), "invalid_profile", "no-break")
+    assert_refused(
+        profiles.call("PUT", "bad", toml='title =\xa0"t"'), "invalid_profile", "no-break"
+    )
     assert profiles.call("PUT", "first", json={"title": "1", "default": True}).ok
     second = profiles.call("PUT", "bad", json={"title": "2", "default": True})
     assert_refused(second, "invalid_profile", "first is the default")

@@ -174,3 +174,29 @@ for name, path in list(c.Spawner.environment.items()):
     page.goto(f"{service.url}/admin/spawns/{alices['id']}")
     # 90 % is at height 10.
     assert " 10.0" in page.locator(".plot .busy").get_attribute("d")
+
+
+@pytest.mark.on("slurm24")
+def test_an_nvidia_smi_that_cannot_be_killed_is_not_joined_by_more(service, folder):
+    toolkit, calls, stuck = Toolkit(folder / "cuda"), folder / "calls", folder / "stuck"
+    calls.touch()
+    calls.chmod(0o666)
+    # The subshell outlives the signal, as a process in a wedged driver does.
+    hang = f"[ ! -e {stuck} ] || (echo $$ >>{calls}; while [ -e {stuck} ]; do sleep 0.1; done)"
+    program = toolkit.root / "bin/nvidia-smi"
+    program.write_text(program.read_text().replace("\n", f"\n{hang}\n", 1))
+    service.add_profile("wedged", f'idle_limit = "4s"\n{toolkit.profile}')
+    toolkit.report(percent=50)
+    spawn = service.ready(profile="wedged")
+    wait_for(lambda: service.read(spawn)["usage"])
+    stuck.touch()
+    wait_for(lambda: not service.read(spawn)["usage"])
+    # This takes several of the other's sampling intervals.
+    service.add_profile("resting", f'idle_limit = "4s"\n{Toolkit(folder / "other").profile}')
+    other = service.ready(profile="resting", server="other")
+    for _ in range(3):
+        idle = service.read(other)["usage"]
+        wait_for(lambda idle=idle: service.read(other)["usage"] != idle)
+    assert len(calls.read_text().split()) == 1
+    stuck.unlink()
+    wait_for(lambda: service.read(spawn)["usage"])

@@ -1,6 +1,7 @@
 """The Spawner, in a real JupyterHub."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -148,3 +149,19 @@ def test_a_start_fails_when_the_service_has_lost_its_records(hub, service):
     service.start()
     assert "There is no spawn" in list(events)[-1]["message"]
     service.backend.cancel(first)
+
+
+@pytest.mark.parametrize("hub", [5, 6], indirect=True)
+def test_a_stop_while_the_request_is_on_its_way_leaves_no_job(hub, service):
+    hub.start()
+    service.process.send_signal(signal.SIGSTOP)
+    try:
+        hub.server_api("POST")
+        with ThreadPoolExecutor() as pool:
+            stop = pool.submit(hub.server_api, "DELETE")
+            wait_for(lambda: stop.done() or hub.servers().get("", {}).get("pending") != "spawn")
+            service.process.send_signal(signal.SIGCONT)
+        assert stop.result().ok
+    finally:
+        service.process.send_signal(signal.SIGCONT)
+    assert service.outcome(wait_for(hub.spawns)[0])["reason"] == "stopped"

@@ -2,6 +2,7 @@
 
 import resource
 import socket
+import ssl
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -52,8 +53,14 @@ def test_silent_connections_are_closed_and_hold_no_one_up(service):
     half = "GET /healthz HTTP/1.1\r\n"
     beginnings = [(service.port, ""), (service.port, half), (service.launcher_port, "")]
     beginnings.append((service.port, f"{half}Host: x\r\n\r\n"))
+    unfinished = "POST /x HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n"
+    beginnings.append((service.port, unfinished))
+    trust = ssl.create_default_context(cafile=service.folder / "state/launcher.pem")
     with ExitStack() as stack:
         silent = [stack.enter_context(connect(service, *start)) for start in beginnings * 100]
+        plain = connect(service, service.launcher_port, "")
+        silent.append(stack.enter_context(trust.wrap_socket(plain, server_hostname="gpuspawner")))
+        silent[-1].sendall(unfinished.encode())
         assert service.ready()
         for connection in silent:
             while connection.recv(4096):

@@ -74,6 +74,25 @@ def test_a_time_above_the_partitions_limit_ends_at_once(service, backend):
     assert not backend.has_job(spawn)
 
 
+@pytest.mark.on("slurm", "slurmrestd")
+def test_one_partition_of_several_need_not_take_the_job(service, backend):
+    backend.call("scontrol", "create", "PartitionName=short", "Nodes=gpu-a30", "MaxTime=10")
+    try:
+        card = 'title = "t"\ngpu.type = "a30"\nresources.gpus = 4\n'
+        service.write_profile("either", f'{card}queue = "gpu,short"')
+        wait_for(lambda: service.get("/profiles/either").ok)
+        first = service.ready(profile="either")
+        waiting = [service.spawn(profile="either", server=name) for name in "ab"]
+        wait_for(lambda: any("one of its queues" in service.read(s)["message"] for s in waiting))
+        service.end(first)
+        for spawn in sorted(waiting, key=lambda spawn: int(service.read(spawn)["job"]["id"])):
+            service.end(service.ready(spawn))
+    finally:
+        backend.call("scancel", "--partition=short")
+        wait_for(lambda: not backend.call("squeue", "-h", "--partition=short"))
+        backend.call("scontrol", "delete", "PartitionName=short")
+
+
 def test_a_closed_queue_is_waited_out(service, backend):
     backend.call("scontrol", "update", "PartitionName=submit-gpu", "State=DRAIN")
     try:
@@ -197,6 +216,5 @@ def test_a_job_whose_owner_slurm_cannot_name_is_not_gone(unstarted, backend, fol
     assert "alice" not in run(folder / "bin/squeue", "-ho%u").stdout
     # A missing job makes the service ask whether jobs are hidden; a start then follows the answer.
     wait_for(lambda: unstarted.commands("scontrol"))
-    (folder / "down").unlink()
     backend.let_start(spawn)
     assert unstarted.ready(spawn)

@@ -33,7 +33,7 @@ class Client:
     def __init__(self, url: str, token_file: str) -> None:
         self.url = url.rstrip("/")
         self.token_file = token_file
-        # Our own, so that the event stream takes none of the hub's few connections.
+        # Our own, so that a service that hangs takes none of the hub's few connections.
         self._http = SimpleAsyncHTTPClient(force_instance=True, max_clients=32)
 
     async def json(self, method: str, path: str, body: Json | None = None) -> Json:
@@ -48,7 +48,9 @@ class Client:
         return (await self._fetch("GET", path)).body.decode()
 
     async def stream(self, path: str, on_chunk: Callable[[bytes], None]) -> None:
-        await self._fetch("GET", path, streaming_callback=on_chunk, request_timeout=3600)
+        # A stream that is given up keeps its connection until it times out, so it has its own.
+        own = Client(self.url, self.token_file)
+        await own._fetch("GET", path, streaming_callback=on_chunk, request_timeout=3600)
 
     async def _fetch(self, method: str, path: str, **options: Any) -> HTTPResponse:
         if not self.token_file:
@@ -65,6 +67,7 @@ class Client:
                 **options,
             )
             # Tornado logs a traceback for a request that is cancelled.
+            fetching.add_done_callback(lambda done: done.cancelled() or done.exception())
             response = await asyncio.shield(fetching)
         except (OSError, HTTPClientError, HTTPInputError) as error:
             raise Unknown(f"no answer from {self.url}: {error}") from None

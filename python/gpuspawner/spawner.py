@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -51,6 +51,7 @@ class GPUSpawner(Spawner):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._held: Held | None = None
+        self._creating: asyncio.Task[Held] | None = None
         self._obstacle = ""
         self._news = asyncio.Event()
         self._files: dict[str, str] = {}
@@ -112,7 +113,7 @@ class GPUSpawner(Spawner):
         super().clear_state()
         if self._held:
             self._follower().release(self._held)
-        self._held, self._obstacle = None, ""
+        self._held, self._creating, self._obstacle = None, None, ""
 
     async def _account(self) -> str:
         name: str = self.user.name
@@ -144,12 +145,19 @@ class GPUSpawner(Spawner):
         }
         follower = self._follower()
 
-        async def create() -> Json:
+        async def create() -> Held:
             # A stop that is still owed must not hit the spawn after it was taken over.
             await follower.send_stops()
-            return await follower.client.json("POST", "/spawns", request)
+            spawn = await follower.client.json("POST", "/spawns", request)
+            self._held = follower.hold(spawn["id"], self._changed)
+            return self._held
 
-        held = self._held = follower.hold((await self._persist(create))["id"], self._changed)
+        def attempt() -> Awaitable[Held]:
+            # A request that is on its way makes a job even if the start is cancelled.
+            self._creating = asyncio.create_task(create())
+            return asyncio.shield(self._creating)
+
+        held = await self._persist(attempt)
         while True:
             view = await self._persist(lambda: follower.refresh(held))
             if held.is_over:
@@ -195,6 +203,8 @@ class GPUSpawner(Spawner):
 
     async def poll(self) -> int | None:
         """Answers from what the event stream has said. Not knowing counts as running."""
+        if self._creating:
+            await asyncio.wait([self._creating])
         held = self._held
         if held is None:
             return 0

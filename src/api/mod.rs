@@ -13,6 +13,7 @@ mod profiles;
 mod revisions;
 pub mod server;
 mod spawns;
+mod unread;
 
 use actix_web::dev::{ServiceFactory, ServiceRequest};
 use actix_web::{App, web};

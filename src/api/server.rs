@@ -4,7 +4,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix_web::middleware::DefaultHeaders;
+use actix_web::middleware::{DefaultHeaders, from_fn};
 use actix_web::{App, HttpServer, web};
 use anyhow::{Context as _, bail};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -56,7 +56,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
             let headers = DefaultHeaders::new().add(("X-Content-Type-Options", "nosniff"));
             let app = App::new().app_data(spawns.clone()).app_data(tokens.clone());
             let app = app.app_data(editor.clone()).configure(|app| Console::mount(&console, app));
-            super::with_routes(app).0.wrap(headers)
+            super::with_routes(app).0.wrap(headers).wrap(from_fn(super::unread::keep_until_replied))
         })
     };
     // A client that hangs up is no longer waiting for its spawn.

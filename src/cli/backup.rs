@@ -1,6 +1,7 @@
 //! Copying the state folder while the service uses it, and putting such a copy back.
 
 use std::fs::{self, File, Permissions};
+use std::io::ErrorKind;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
@@ -99,7 +100,7 @@ fn copy_files(from: &Path, to: &Path) -> anyhow::Result<()> {
         if !name.starts_with(DATABASE) && !name.starts_with('.') {
             match fs::copy(&path, to.join(&*name)) {
                 // The service forgets old logs as it runs.
-                Err(_) if !path.exists() => {}
+                Err(error) if error.kind() == ErrorKind::NotFound && from.ends_with(LOGS) => {}
                 copied => drop(copied.with_context(|| format!("cannot copy {}", path.display()))?),
             }
         }

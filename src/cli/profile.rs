@@ -48,7 +48,10 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Remote(command) => remote::run(command).await,
         Command::Schema => output::json(&json_schema()),
-        Command::Check { config, name } => check(&load(&config, name)?.1),
+        Command::Check { config, name } => {
+            let (clusters, shelf) = load(&config, name)?;
+            check(&clusters, &shelf)
+        }
         Command::Render { config, name, options, user } => {
             let (clusters, shelf) = load(&config, name)?;
             let options = options.into_iter().map(|(key, value)| (key, value.into())).collect();
@@ -72,11 +75,15 @@ fn load(config: &ConfigFile, name: Option<String>) -> anyhow::Result<(Arc<Cluste
     Ok((clusters, shelf))
 }
 
-fn check(shelf: &Shelf) -> anyhow::Result<()> {
+fn check(clusters: &Clusters, shelf: &Shelf) -> anyhow::Result<()> {
     let mut bad: Vec<_> = shelf.broken.values().map(ToString::to_string).collect();
     for (name, profile) in &shelf.profiles {
         let text = shelf.files.get(name).map_or("", |text| text);
-        let found = [shelf.second_default(name, profile), toolkit_mistake(profile)];
+        let found = [
+            shelf.second_default(name, profile),
+            toolkit_mistake(profile),
+            clusters.preview(profile).err(),
+        ];
         let mistakes: Vec<_> = found.into_iter().flatten().map(|m| m.placed(text)).collect();
         match mistakes.is_empty() {
             true => output::line(&format!("{name}: ok"))?,
@@ -92,7 +99,7 @@ fn check(shelf: &Shelf) -> anyhow::Result<()> {
 
 fn render(clusters: &Clusters, shelf: &Shelf, options: &Options, user: &str) -> anyhow::Result<()> {
     let Some((_, profile)) = default_among(&shelf.ordered()) else {
-        return check(shelf).context("there is nothing to render");
+        return check(clusters, shelf).context("there is nothing to render");
     };
     let job = crate::job::Job::new(profile, &profile.select(options)?, user)?;
     output::text(&clusters.of(profile)?.preview(job).map_err(|why| anyhow!(why))?)

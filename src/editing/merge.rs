@@ -1,9 +1,11 @@
 //! Giving a profile file new values while keeping its comments, order and spellings.
 
+use std::str::FromStr;
+
 use toml::{Table, Value};
 use toml_edit::{Array, Decor, DocumentMut, Item, RawString, TableLike};
 
-use crate::profile::Profile;
+use crate::profile::{Profile, Size, Span};
 
 /// `wanted` holds all the keys, as the API spells them: `4h` leaves a file's `04:00:00` alone.
 pub fn with_api_values(text: &str, wanted: &Table) -> String {
@@ -46,17 +48,17 @@ fn merge(table: &mut dyn TableLike, before: Option<&Table>, wanted: &Table, path
                     inline.fmt();
                 }
             }
-            _ => replace(item, value),
+            _ => replace(item, value, path.first() == Some(&"resources")),
         }
     }
 }
 
-fn replace(item: &mut Item, value: &Value) {
+fn replace(item: &mut Item, value: &Value, is_amount: bool) {
     let mut new = editable(value);
     if let Some(old) = item.as_value() {
         *new.decor_mut() = old.decor().clone();
         if let (Some(old), Some(new)) = (old.as_array(), new.as_array_mut()) {
-            keep_layout(old, new);
+            keep_layout(old, new, is_amount);
         }
     }
     *item = Item::Value(new);
@@ -68,8 +70,21 @@ fn at_line_end(between: Option<&RawString>) -> (&str, &str) {
     between.split_at(between.find('\n').unwrap_or(0))
 }
 
+/// A size or a time has many spellings.
+fn is_same(a: &toml_edit::Value, b: &toml_edit::Value, are_amounts: bool) -> bool {
+    fn as_amounts<T: FromStr + PartialEq>(a: &str, b: &str) -> bool {
+        a.parse::<T>().is_ok_and(|a| b.parse().is_ok_and(|b: T| a == b))
+    }
+    match a.as_str().zip(b.as_str()) {
+        Some((a, b)) => {
+            a == b || are_amounts && (as_amounts::<Span>(a, b) || as_amounts::<Size>(a, b))
+        }
+        None => a.is_integer() && a.as_integer() == b.as_integer(),
+    }
+}
+
 /// In a list of several lines, entries that stay keep the comments above and beside them.
-fn keep_layout(old: &Array, new: &mut Array) {
+fn keep_layout(old: &Array, new: &mut Array, are_amounts: bool) {
     if !old.to_string().trim().contains('\n') {
         return;
     }
@@ -80,8 +95,7 @@ fn keep_layout(old: &Array, new: &mut Array) {
         old.iter().map(|entry| entry.decor().prefix()).chain([end]).map(at_line_end).collect();
     let mut beside = gaps[0].0;
     for entry in new.iter_mut() {
-        let kept =
-            old.iter().position(|earlier| earlier.is_str() && earlier.as_str() == entry.as_str());
+        let kept = old.iter().position(|earlier| is_same(earlier, entry, are_amounts));
         if let Some(earlier) = kept.and_then(|at| old.get(at)) {
             entry.clone_from(earlier);
         }
@@ -163,6 +177,16 @@ gpus = { min = 2, max = 4 }  # a node has 4
             let expected = "title = 't'\nusers = [ # all\n  'z', # Z\n  \"new\",\n  'x', # X\n]\n";
             assert_eq!(with_api_values(&text, &wanted), expected);
         }
+    }
+
+    #[test]
+    fn an_amount_keeps_its_spelling_and_comment() {
+        let text = "title = 't'\n[resources.gpus]\nchoices = [\n  1, # most\n]\n\
+                    [resources.time]\nchoices = [\n  '01:00:00', # short\n]\n";
+        let wanted =
+            "title = 't'\nresources = { gpus.choices = [1, 2], time.choices = ['1h', '2h'] }";
+        let text = with_api_values(text, &api_values(wanted));
+        assert!(text.contains("1, # most\n  2,") && text.contains("'01:00:00', # short"), "{text}");
     }
 
     #[test]

@@ -39,17 +39,13 @@ impl Editor {
     /// The checks that do not ask the cluster, which are quick enough for each keystroke.
     pub fn review(&self, name: &str, text: &str) -> Review {
         let reviewed = self.parse(name, text).and_then(|profile| {
-            let preview = self.preview(&profile).map_err(|mistake| vec![mistake.placed(text)])?;
+            let preview =
+                self.clusters.preview(&profile).map_err(|mistake| vec![mistake.placed(text)])?;
             let objections =
                 Vec::from_iter(toolkit_mistake(&profile).map(|found| found.placed(text)));
             Ok(Review { objections, preview: Some(preview), ..Review::default() })
         });
         reviewed.unwrap_or_else(|mistakes| Review { mistakes, ..Review::default() })
-    }
-
-    fn preview(&self, profile: &Profile) -> Result<String, Mistake> {
-        let job = Job::example(profile, &Options::new())?;
-        self.clusters.of(profile)?.preview(job).map_err(|why| Mistake::new("", why))
     }
 
     /// All the checks. A cluster that is down holds up no edit.

@@ -1,15 +1,19 @@
 //! Asking nvidia-smi and the toolkit what the job really has.
 
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::process::Stdio;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tokio::io::AsyncReadExt;
 use tokio::process::Command;
+use tokio::time::timeout;
 
 use crate::processes::{find_program, folders_in};
 use crate::wire::{CardSeen, GpuUse};
 
+pub const PATIENCE: Duration = Duration::from_secs(10);
 const QUERY: &str =
     "--query-gpu=index,uuid,name,memory.total,driver_version,utilization.gpu,memory.used";
 
@@ -68,11 +72,15 @@ async fn output_of(program: &Path, arguments: &[&str]) -> Option<String> {
     let mut command = Command::new(program);
     command.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.kill_on_drop(true).spawn().ok()?;
-    let (mut stdout, mut text) =
-        (tokio::io::AsyncReadExt::take(child.stdout.take()?, 64 << 10), String::new());
-    let reading = tokio::io::AsyncReadExt::read_to_string(&mut stdout, &mut text);
-    tokio::time::timeout(Duration::from_secs(10), reading).await.ok()?.ok()?;
-    Some(text)
+    let (mut stdout, mut text) = (child.stdout.take()?.take(64 << 10), String::new());
+    let mut reading = pin!(stdout.read_to_string(&mut text));
+    let Ok(read) = timeout(PATIENCE, &mut reading).await else {
+        // One that is stuck in the driver outlives the signal, and must not be joined by more.
+        let _ = child.start_kill();
+        let _ = reading.await;
+        return None;
+    };
+    read.ok().map(|_| text)
 }
 
 fn parse(table: &str, visible: Option<&str>, asked_for: u32) -> Answer {

@@ -1,11 +1,13 @@
 //! Measures the job's cards and Jupyter's activity, for as long as the child runs.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use serde_json::Value;
 use tokio::sync::oneshot;
+use tokio::time::timeout;
 
-use super::gpus::Tools;
+use super::gpus::{PATIENCE, Tools};
 use super::output::Output;
 use super::probe::Probe;
 use crate::wire::{Hardware, Reading, Run};
@@ -35,13 +37,19 @@ impl Sampler {
         let toolkit = tools.toolkit_version().await;
         let mut is_first = true;
         loop {
-            let answer = tools.ask(self.asked_for).await;
+            let mut asking = pin!(tools.ask(self.asked_for));
+            let in_time = timeout(PATIENCE, &mut asking).await.ok();
+            let hangs = in_time.is_none();
+            let answer = in_time.unwrap_or_default();
             let (cards, usage) = answer.cards.map(|cards| cards.into_iter().unzip()).unzip();
             // Jupyter is asked only where its answer can matter, and once it can be listening.
             let quiet = !is_first && usage.is_some() && self.is_quiet().await.unwrap_or(false);
             let hardware = Hardware { cards, driver: answer.driver, toolkit: toolkit.clone() };
             output.report(Reading { hardware, usage, quiet });
             is_first = false;
+            if hangs {
+                asking.await;
+            }
             tokio::time::sleep(self.interval).await;
         }
     }

@@ -39,6 +39,12 @@ impl Clusters {
         self.of(profile).ok()?.availability(&Job::example(profile, &Options::new()).ok()?)
     }
 
+    /// The job that the default choices make.
+    pub fn preview(&self, profile: &Profile) -> Result<String, Mistake> {
+        let job = Job::example(profile, &Options::new())?;
+        self.of(profile)?.preview(job).map_err(|why| Mistake::new("", why))
+    }
+
     /// Builds the job for each value that the form offers, so that no user meets the mistake.
     pub fn check(&self, profile: &Profile) -> Vec<Mistake> {
         let cluster = match self.of(profile) {

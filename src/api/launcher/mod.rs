@@ -8,10 +8,11 @@ mod tunnel;
 
 use std::convert::Infallible;
 use std::net::TcpListener;
+use std::time::Duration;
 
 use actix_codec::Framed;
 use actix_http::body::{BodySize, MessageBody};
-use actix_http::{ConnectionType, HttpService, Request, Response, StatusCode, h1, ws};
+use actix_http::{ConnectionType, HttpService, KeepAlive, Request, Response, StatusCode, h1, ws};
 use actix_tls::accept::rustls_0_23::TlsStream;
 use actix_web::dev::{Server, fn_service};
 use actix_web::{Error, ResponseError};
@@ -33,16 +34,19 @@ pub fn serve(socket: TcpListener, spawns: Spawns) -> anyhow::Result<Server> {
     let service = move || {
         let spawns = spawns.clone();
         let upgrade = fn_service(move |(request, framed)| answer(request, framed, spawns.clone()));
-        let others = fn_service(|_| async {
-            Ok::<_, Infallible>(Response::from(no_such_route().error_response()))
+        let others = fn_service(|mut request: Request| async move {
+            let mut response = Response::not_found();
+            // Kept, for the reason that `api::unread` gives.
+            response.extensions_mut().insert(request.take_payload());
+            Ok::<_, Infallible>(response)
         });
-        HttpService::build().upgrade(upgrade).h1(others).rustls_0_23(tls.clone())
+        let http = HttpService::build().keep_alive(KeepAlive::Disabled);
+        http.client_disconnect_timeout(Duration::from_secs(1))
+            .upgrade(upgrade)
+            .h1(others)
+            .rustls_0_23(tls.clone())
     };
     Ok(Server::build().workers(2).disable_signals().listen("launchers", socket, service)?.run())
-}
-
-fn no_such_route() -> Problem {
-    Problem::not_found("This port is for launchers only.")
 }
 
 async fn answer(
@@ -71,7 +75,7 @@ async fn admit(
     spawns: Spawns,
 ) -> Result<(Response<impl Sized>, Sequel), Problem> {
     if request.path() != wire::LINK_PATH {
-        return Err(no_such_route());
+        return Err(Problem::not_found("This port is for launchers only."));
     }
     let hello: Hello = serde_urlencoded::from_str(request.uri().query().unwrap_or_default())
         .map_err(Problem::invalid)?;

@@ -65,12 +65,13 @@ pub fn fits(job: &Job, node: &Node, groups: &HostGroups) -> Option<bool> {
 }
 
 /// Whether the hosts that have enough GPUs for the job are all behind a closed queue. With one of
-/// them open, it is something else that stands in the way.
+/// them open, something else stands in the way, unless directives may rule that host out.
 pub fn are_closed_to(job: &Job, nodes: &[Node], groups: &HostGroups) -> bool {
     let has_enough = |node: &&Node| node.cards.iter().map(|c| c.total).sum::<u32>() >= job.gpus;
     let any = |queues: fn(&Node) -> &[String]| {
         let mut hosts = nodes.iter().filter(has_enough).filter(|node| !queues(node).is_empty());
         hosts.any(|node| is_wanted(job, &node.name, queues(node), groups) != Some(false))
     };
-    any(|node| &node.closed_queues) && !any(|node| &node.queues)
+    let picks_hosts = ["-l", "-q"].iter().any(|flag| request::value_of(job, flag).is_some());
+    any(|node| &node.closed_queues) && (picks_hosts || !any(|node| &node.queues))
 }

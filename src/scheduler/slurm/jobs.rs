@@ -9,7 +9,7 @@ use crate::text::one_line;
 /// room to pass for another job's line.
 pub fn format() -> String {
     format!(
-        "JobID:|,UserName:|,State:|,exit_code:|,BatchHost:|,TimeLimit:@,StartTime:|,Reason:|,Name:{TAG_LENGTH}"
+        "JobID:|,UserName:|,State:|,exit_code:|,BatchHost:|,TimeLimit:@,StartTime:@,Partition:|,Reason:|,Name:{TAG_LENGTH}"
     )
 }
 
@@ -25,13 +25,14 @@ fn job(line: &str) -> Option<Listed> {
     let (fields, name) = line.rsplit_once('|')?;
     let spawn = spawn_of(name.trim_end())?;
     let fields: Vec<_> = fields.splitn(7, '|').collect();
-    let [id, owner, state, exit, node, times, reason] = fields[..] else { return None };
-    let (limit, start) = times.split_once('@').unwrap_or((times, ""));
+    let [id, owner, state, exit, node, rest, reason] = fields[..] else { return None };
+    let mut rest = rest.splitn(3, '@');
+    let [limit, start, partitions] = std::array::from_fn(|_| rest.next().unwrap_or_default());
     Some(Listed {
         spawn: spawn.to_owned(),
         owner: owner_named(owner),
         id: id.to_owned(),
-        status: states::status(state, reason, exit_code(exit), start.parse().ok()),
+        status: states::status(state, reason, partitions, exit_code(exit), start.parse().ok()),
         node: Some(node.to_owned()).filter(|node| !["n/a", "", "(null)"].contains(&node.as_str())),
         address: None,
         time_limit: time_limit(limit),

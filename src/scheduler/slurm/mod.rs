@@ -8,6 +8,7 @@ pub mod rest;
 mod states;
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
@@ -26,6 +27,8 @@ pub const COMMANDS: Commands = Commands {
 
 /// How many users one query may ask for where Slurm hides jobs, to bound the load.
 const MAX_OWNER_QUERIES: usize = 8;
+/// No further user is asked after this long, since the listing waits too.
+const OWNER_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Slurm {
     runner: Runner,
@@ -129,6 +132,7 @@ impl Scheduler for Slurm {
             return Ok(Findings::complete(missing, Vec::new()));
         }
         let (mut findings, mut asked) = (Findings::default(), Vec::new());
+        let began = Instant::now();
         for job in missing {
             if asked.contains(&&job.owner) {
                 continue;
@@ -136,7 +140,9 @@ impl Scheduler for Slurm {
             asked.push(&job.owner);
             let answer = self.squeue(Some(&job.owner)).await;
             // One user whom sudo refuses must not take every turn from the others.
-            let is_enough = (answer.is_ok() && !job.urgent) || asked.len() == MAX_OWNER_QUERIES;
+            let is_enough = (answer.is_ok() && !job.urgent)
+                || asked.len() == MAX_OWNER_QUERIES
+                || began.elapsed() > OWNER_PATIENCE;
             match answer {
                 Ok(jobs) => {
                     let theirs = missing.iter().filter(|other| other.owner == job.owner);

@@ -3,11 +3,17 @@
 use crate::scheduler::{JobStatus, Reason, SubmitError, Verdict, Wait};
 use crate::text::one_line;
 
-pub fn status(state: &str, reason: &str, exit_code: Option<i32>, start: Option<i64>) -> JobStatus {
+pub fn status(
+    state: &str,
+    reason: &str,
+    partitions: &str,
+    exit_code: Option<i32>,
+    start: Option<i64>,
+) -> JobStatus {
     let ended = |why| JobStatus::Ended(Verdict { exit_code, ..Verdict::new(why) });
     match (state, reason) {
         ("PENDING" | "REQUEUED" | "REQUEUE_HOLD" | "RESV_DEL_HOLD" | "SPECIAL_EXIT", _) => {
-            match never_starts(reason) {
+            match never_starts(reason, partitions.contains(',')) {
                 Some(why) => JobStatus::Stuck(Verdict::because(Reason::Rejected, why)),
                 None => JobStatus::Pending(Some(Wait {
                     words: waits_because(reason).unwrap_or_default(),
@@ -34,22 +40,16 @@ pub fn status(state: &str, reason: &str, exit_code: Option<i32>, start: Option<i
     }
 }
 
-fn never_starts(reason: &str) -> Option<String> {
-    let words = match reason {
+/// Why one partition will never take the job.
+fn barred_because(reason: &str) -> Option<&'static str> {
+    Some(match reason {
         "PartitionTimeLimit" => "the run time is above the partition's limit",
         // With GPUs in the job, this is also what Slurm says of too long a run time.
         "PartitionConfig" => "its run time or size is above the partition's limits",
         "BadConstraints" => "no node in the partition has what it asks for",
-        "InvalidAccount" | "AccountNotAllowed" => "the account may not be used here",
-        "InvalidQOS" | "QOSNotAllowed" => "the QOS may not be used here",
-        "DependencyNeverSatisfied" => "it depends on a job that failed",
-        _ if reason.starts_with("JobHeld")
-            || reason.ends_with(" held")
-            || reason.ends_with(" held state") =>
-        {
-            "it was put on hold"
-        }
-        // Slurm spells these out where it has the names at hand.
+        "AccountNotAllowed" => "the account may not be used here",
+        "QOSNotAllowed" => "the QOS may not be used here",
+        // Slurm spells those two out where it has the names at hand.
         _ if reason.contains("not permitted to use this partition") => {
             "its account or QOS may not be used here"
         }
@@ -60,6 +60,23 @@ fn never_starts(reason: &str) -> Option<String> {
             "it is outside the limits for a single job"
         }
         _ => return None,
+    })
+}
+
+fn never_starts(reason: &str, has_several_partitions: bool) -> Option<String> {
+    let words = match reason {
+        "InvalidAccount" => "the account may not be used here",
+        "InvalidQOS" => "the QOS may not be used here",
+        "DependencyNeverSatisfied" => "it depends on a job that failed",
+        _ if reason.starts_with("JobHeld")
+            || reason.ends_with(" held")
+            || reason.ends_with(" held state") =>
+        {
+            "it was put on hold"
+        }
+        // The reason is that of the partition that Slurm tried last, and another may take the job.
+        _ if has_several_partitions => return None,
+        _ => barred_because(reason)?,
     };
     Some(format!("{words} ({})", one_line(reason)))
 }
@@ -78,6 +95,9 @@ fn waits_because(reason: &str) -> Option<String> {
         }
         _ if reason.starts_with("ReqNodeNotAvail") => {
             "the nodes that it needs are down, drained or reserved"
+        }
+        _ if barred_because(reason).is_some() => {
+            return Some(format!("one of its queues cannot take it ({})", one_line(reason)));
         }
         _ if limit && reason.contains("GRES") => "you are at your account's GPU limit",
         _ if limit => {
@@ -134,7 +154,7 @@ mod tests {
             ),
         ] {
             assert_eq!(
-                status("PENDING", reason, None, None),
+                status("PENDING", reason, "gpu", None, None),
                 JobStatus::Pending(Some(words.into()))
             );
         }

@@ -156,7 +156,9 @@ impl Reconciler {
                 |job: &Listed| job.owner.is_empty() && !matches!(job.status, JobStatus::Ended(_));
             let complete = searched.contains(&id) && !jobs.iter().any(may_be_ours);
             // Anyone can give a job this name.
-            jobs.retain(|job| job.owner == spawn.user());
+            let is_known =
+                |job: &Listed| job.owner.is_empty() && spawn.job_id.as_ref() == Some(&job.id);
+            jobs.retain(|job| job.owner == spawn.user() || is_known(job));
             if spawn.plan.cluster == cluster {
                 let listing = Listing { jobs, complete, asked_at };
                 self.try_apply(&id, Event::Listed(listing), now);

@@ -80,6 +80,8 @@ struct JobInfo {
     /// The state, then its flags.
     job_state: Vec<String>,
     state_reason: String,
+    #[serde(default)]
+    partition: String,
     batch_host: String,
     time_limit: Number,
     start_time: Number,
@@ -131,6 +133,7 @@ impl JobInfo {
             match states::status(
                 state,
                 &self.state_reason,
+                &self.partition,
                 code.and_then(|code| code.try_into().ok()),
                 self.start_time.get().map(i64::from),
             ) {
