@@ -191,12 +191,13 @@ def test_an_nvidia_smi_that_cannot_be_killed_is_not_joined_by_more(service, fold
     wait_for(lambda: service.read(spawn)["usage"])
     stuck.touch()
     wait_for(lambda: not service.read(spawn)["usage"])
-    # This takes several of the other's sampling intervals.
-    service.add_profile("resting", f'idle_limit = "4s"\n{Toolkit(folder / "other").profile}')
-    other = service.ready(profile="resting", server="other")
-    for _ in range(3):
-        idle = service.read(other)["usage"]
-        wait_for(lambda idle=idle: service.read(other)["usage"] != idle)
+    # Another notebook's samples are the clock.
+    sound = Toolkit(folder / "sound")
+    service.add_profile("sound", f'idle_limit = "4s"\n{sound.profile}')
+    other = service.ready(profile="sound", server="other")
+    for percent in (61, 62, 63):
+        sound.report(percent=percent)
+        wait_for(lambda wanted=f"'percent': {percent}": wanted in str(service.read(other)["usage"]))
     assert len(calls.read_text().split()) == 1
     stuck.unlink()
     wait_for(lambda: service.read(spawn)["usage"])

@@ -103,6 +103,7 @@ def test_the_launcher_port_serves_nothing_else(service):
     headers = {"Authorization": f"Bearer {service.token}"}
     assert requests.get(f"{url}/api/v1/spawns", headers=headers, verify=False).status_code == 404
     hello = {"protocol": 1, "spawn": spawn["id"], "instance": "a", "job": "1"}
+    headers |= {"Connection": "upgrade", "Upgrade": "websocket"}
     link = requests.get(f"{url}/launcher/link", params=hello, headers=headers, verify=False)
     assert link.status_code == 401
 
