@@ -30,7 +30,7 @@ pub struct Request {
     pub groups: Vec<String>,
     /// The default profile, if absent.
     pub profile: Option<String>,
-    /// An omitted choice takes its default.
+    /// An omitted choice takes its default. So does a blank one, unless the profile offers that.
     #[serde(default)]
     pub options: BTreeMap<String, OptionValue>,
     /// It must answer HTTP at `JUPYTERHUB_SERVICE_URL`. By default, `jupyterhub-singleuser`.
