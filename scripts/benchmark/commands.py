@@ -1,11 +1,14 @@
 """How long each command takes, from its start to its exit."""
 
 import itertools
+import json
 import shutil
+import time
 from collections.abc import Callable
 from functools import partial
 from statistics import median
 
+from harness import GPUSPAWNER, run
 from harness.service import Service
 
 from .meters import seconds_of
@@ -19,6 +22,8 @@ COMMANDS = [
     "health --config CONFIG",
     "token create --config CONFIG --role hub --name NEW",
     "token list --config CONFIG",
+    "token revoke --config CONFIG TOKEN",
+    "profile schema",
     "profile check --config CONFIG",
     "profile render --config CONFIG a30",
     "profile list",
@@ -45,19 +50,54 @@ def milliseconds(site: Site) -> dict[str, float]:
         values = {"CONFIG": service.config, "FOLDER": backup, "ID": min(site.ready)}
         values["PROFILE"] = service.folder / "profiles/a30.toml"
         values["NEW"] = f"token{next(_numbers)}"
+        if "TOKEN" in line:
+            service.new_token("hub", name := values["NEW"])
+            values["TOKEN"] = name
         words = [values.get(word, word) for word in line.split()]
         return seconds_of(lambda: service.cli(*words, name="admin"))
 
-    def stop() -> float:
+    def stop(*how: str) -> float:
         spawn = service.ready(profile="a30", server="to-stop")
-        seconds = seconds_of(lambda: service.cli("spawn", "stop", spawn["id"]))
+        seconds = seconds_of(lambda: service.cli(*how, spawn["id"]))
         site.ready.remove(spawn["id"])
+        return seconds
+
+    def submit() -> float:
+        env = service.client_env() | {"JUPYTERHUB_USER": site.slurm.user}
+        start = time.perf_counter()
+        spawn = {"id": run(GPUSPAWNER, "batch", "submit", input="", env=env).stdout.strip()}
+        seconds = time.perf_counter() - start
+        service.end(service.ready(spawn))
+        site.ready.remove(spawn["id"])
+        return seconds
+
+    def delete_and_restore(timed: str) -> float:
+        admin = partial(service.cli, "profile", name="admin")
+        latest = json.loads(admin("history", "a30", "--json").stdout)[0]["number"]
+        steps = {"delete": ["a30"], "restore": ["a30", latest]}
+        seconds = {verb: seconds_of(partial(admin, verb, *rest)) for verb, rest in steps.items()}
+        return seconds[timed]
+
+    def restore() -> float:
+        """Into a state folder of its own, since the service is running."""
+        spare = service.folder / "spare.toml"
+        spare.write_text('state_dir = "spare"\n')
+        command("backup --config CONFIG FOLDER")
+        seconds = seconds_of(lambda: service.cli("restore", "--config", spare, backup))
+        shutil.rmtree(service.folder / "spare")
         return seconds
 
     timers: dict[str, Callable[[], float]] = {
         f"`{line.replace(' --config CONFIG', '')}`": partial(command, line) for line in COMMANDS
     }
-    timers |= {"`spawn stop ID`": stop}
+    timers |= {
+        "`spawn stop ID`": partial(stop, "spawn", "stop"),
+        "`batch submit`": submit,
+        "`batch cancel ID`": partial(stop, "batch", "cancel"),
+        "`profile delete a30`": partial(delete_and_restore, "delete"),
+        "`profile restore a30 N`": partial(delete_and_restore, "restore"),
+        "`restore FOLDER`": restore,
+    }
     return {name: median(timer() for _ in range(REPEATS)) * 1000 for name, timer in timers.items()}
 
 

@@ -13,6 +13,8 @@ from .site import PROFILES, Site
 REPEATS = 15
 PATHS = [
     "/admin",
+    "/admin/sign-in",
+    "/admin/new",
     "/admin/profiles/a30",
     "/admin/profiles/a30/history",
     "/admin/history",
