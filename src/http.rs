@@ -1,5 +1,6 @@
 //! What every HTTP client here has in common.
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
 use std::time::Duration;
 
@@ -9,6 +10,16 @@ use reqwest::{Client, ClientBuilder, Url};
 pub fn parse_url(text: &str) -> Result<Url, &'static str> {
     let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
     url.ok_or("must look like `http://HOST:PORT` or `https://HOST`")
+}
+
+/// Where this machine reaches a listener, which may be bound to every address.
+pub fn locally(mut address: SocketAddr) -> SocketAddr {
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
+    address
 }
 
 /// A token that someone has put in a file.

@@ -66,8 +66,9 @@ class Client:
                 follow_redirects=False,
                 **options,
             )
-            # Tornado logs a traceback for a request that is cancelled.
+            # asyncio logs a failure that no one has looked at.
             fetching.add_done_callback(lambda done: done.cancelled() or done.exception())
+            # Tornado logs a traceback for a request that is cancelled.
             response = await asyncio.shield(fetching)
         except (OSError, HTTPClientError, HTTPInputError) as error:
             raise Unknown(f"no answer from {self.url}: {error}") from None

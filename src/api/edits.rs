@@ -102,9 +102,9 @@ async fn draft(
     if request.content_type().eq_ignore_ascii_case(TOML) {
         return Ok(toml_file::decode(&bytes).map_err(|bad| EditError::Invalid(vec![bad]))?);
     }
-    body::parse::<serde_json::Value>(&bytes)?;
     let json = body::parse::<Json>(&bytes).map_err(|_| {
-        Problem::invalid("A profile cannot hold a null in a list, or a number as large as that.")
+        let unholdable = "A profile cannot hold a null in a list, or a number as large as that.";
+        body::parse::<serde_json::Value>(&bytes).err().unwrap_or(Problem::invalid(unholdable))
     })?;
     let toml::Value::Table(mut wanted) = json.into() else {
         return Err(Problem::invalid("The body must be a JSON object."));

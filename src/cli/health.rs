@@ -1,6 +1,5 @@
 //! Asking the service on this machine whether it is ready.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -9,12 +8,7 @@ use crate::config::Config;
 
 /// The main listener, as this machine reaches it.
 pub fn local_url(config: &Config) -> String {
-    let mut address = config.listen.0;
-    match address {
-        _ if !address.ip().is_unspecified() => {}
-        SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
-        SocketAddr::V6(_) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
-    }
+    let address = crate::http::locally(config.listen.0);
     format!("{}://{address}", if config.tls.is_some() { "https" } else { "http" })
 }
 

@@ -37,8 +37,8 @@ pub fn toolkit_clash(card: Card, text: &str) -> Option<String> {
 }
 
 impl Job {
-    fn toolkit_mistake(&self) -> Option<Mistake> {
-        let (card, cuda) = (self.gpu.card()?, &self.cuda);
+    fn toolkit_mistake(&self, card: Card) -> Option<Mistake> {
+        let cuda = &self.cuda;
         let named = [
             ("cuda.source", cuda.source.as_slice()),
             ("cuda.modules", &cuda.modules),
@@ -54,7 +54,8 @@ impl Job {
 
 /// For any choice on offer. Versions are read from names, so a plain `/usr/local/cuda` passes.
 pub fn toolkit_mistake(profile: &Profile) -> Option<Mistake> {
-    Job::variations(profile).flatten().find_map(|job| job.toolkit_mistake())
+    let card = profile.gpu.card()?;
+    Job::variations(profile).flatten().find_map(|job| job.toolkit_mistake(card))
 }
 
 #[cfg(test)]

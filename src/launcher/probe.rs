@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -31,15 +31,11 @@ pub struct Probe {
 impl Probe {
     /// For HTTPS, `identity` is a key and certificate in PEM, or empty.
     pub fn new(
-        mut address: SocketAddr,
+        address: SocketAddr,
         prefix: &str,
         identity: Option<Vec<u8>>,
     ) -> anyhow::Result<Self> {
-        match address.ip() {
-            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
-            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
-            _ => {}
-        }
+        let address = crate::http::locally(address);
         let https = identity.is_some();
         let url = format!(
             "http{}://{address}{}/api",

@@ -47,8 +47,11 @@ impl Shelf {
 
     /// The mistake, if `profile` and another are both marked as the default.
     pub fn second_default(&self, name: &str, profile: &Profile) -> Option<Mistake> {
-        let mut others = self.profiles.iter().filter(|(other, _)| *other != name);
-        let (other, _) = others.find(|(_, other)| profile.default && other.default)?;
+        if !profile.default {
+            return None;
+        }
+        let (other, _) =
+            self.profiles.iter().find(|(known, other)| *known != name && other.default)?;
         Some(Mistake::new("default", format!("{other} is the default; unmark it first")))
     }
 

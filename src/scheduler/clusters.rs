@@ -51,10 +51,10 @@ impl Clusters {
             Ok(cluster) => cluster,
             Err(mistake) => return vec![mistake],
         };
-        let mistakes = Job::variations(profile).map(|job| match job {
+        let mut each = Job::variations(profile).map(|job| match job {
             Ok(job) => cluster.scheduler.check(&job),
             Err(mistake) => vec![mistake],
         });
-        mistakes.into_iter().find(|mistakes| !mistakes.is_empty()).unwrap_or_default()
+        each.find(|mistakes| !mistakes.is_empty()).unwrap_or_default()
     }
 }

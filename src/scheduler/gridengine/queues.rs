@@ -46,7 +46,7 @@ pub fn parse(output: &str, resource: &str) -> Result<Vec<Node>, Unavailable> {
 
 /// Whether the job may go to one of these queues on the host.
 fn is_wanted(job: &Job, host: &str, queues: &[String], groups: &HostGroups) -> Option<bool> {
-    let Some(wanted) = &job.queue else { return Some(!queues.is_empty()) };
+    let Some(wanted) = &job.queue else { return Some(true) };
     if wanted.contains(['*', '?']) {
         return None;
     }
@@ -57,11 +57,10 @@ fn is_wanted(job: &Job, host: &str, queues: &[String], groups: &HostGroups) -> O
 }
 
 pub fn fits(job: &Job, node: &Node, groups: &HostGroups) -> Option<bool> {
-    match job.queue {
-        _ if request::value_of(job, "-q").is_some() => None,
-        Some(_) => is_wanted(job, &node.name, &node.queues, groups),
-        None => Some(true),
+    if request::value_of(job, "-q").is_some() {
+        return None;
     }
+    is_wanted(job, &node.name, &node.queues, groups)
 }
 
 /// Whether the hosts that have enough GPUs for the job are all behind a closed queue. With one of

@@ -155,9 +155,9 @@ impl Reconciler {
             let may_be_ours =
                 |job: &Listed| job.owner.is_empty() && !matches!(job.status, JobStatus::Ended(_));
             let complete = searched.contains(&id) && !jobs.iter().any(may_be_ours);
-            // Anyone can give a job this name.
             let is_known =
                 |job: &Listed| job.owner.is_empty() && spawn.job_id.as_ref() == Some(&job.id);
+            // Anyone can give a job this name.
             jobs.retain(|job| job.owner == spawn.user() || is_known(job));
             if spawn.plan.cluster == cluster {
                 let listing = Listing { jobs, complete, asked_at };
