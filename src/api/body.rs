@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 
 use super::Problem;
 
-const MAX_BYTES: usize = 1024 * 1024;
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const MAX_BYTES: usize = 1024 * 1024;
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 pub async fn bytes(payload: Payload) -> Result<Bytes, Problem> {
     tokio::time::timeout(PATIENCE, payload.to_bytes_limited(MAX_BYTES))

@@ -1,7 +1,7 @@
 //! The REST API, and the separate listener for launchers.
 
 mod auth;
-mod body;
+pub mod body;
 mod edits;
 mod events;
 mod health;

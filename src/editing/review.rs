@@ -38,11 +38,15 @@ impl Editor {
 
     /// The checks that do not ask the cluster, which are quick enough for each keystroke.
     pub fn review(&self, name: &str, text: &str) -> Review {
-        let reviewed = self.parse(name, text).and_then(|profile| {
+        self.review_parsed(&self.parse(name, text), text)
+    }
+
+    fn review_parsed(&self, parsed: &Result<Profile, Vec<Mistake>>, text: &str) -> Review {
+        let reviewed = parsed.as_ref().map_err(Vec::clone).and_then(|profile| {
             let preview =
-                self.clusters.preview(&profile).map_err(|mistake| vec![mistake.placed(text)])?;
+                self.clusters.preview(profile).map_err(|mistake| vec![mistake.placed(text)])?;
             let objections =
-                Vec::from_iter(toolkit_mistake(&profile).map(|found| found.placed(text)));
+                Vec::from_iter(toolkit_mistake(profile).map(|found| found.placed(text)));
             Ok(Review { objections, preview: Some(preview), ..Review::default() })
         });
         reviewed.unwrap_or_else(|mistakes| Review { mistakes, ..Review::default() })
@@ -50,8 +54,9 @@ impl Editor {
 
     /// All the checks. A cluster that is down holds up no edit.
     pub async fn rehearse(&self, name: &str, text: &str) -> Review {
-        let mut review = self.review(name, text);
-        if let Ok(profile) = self.parse(name, text) {
+        let parsed = self.parse(name, text);
+        let mut review = self.review_parsed(&parsed, text);
+        if let Ok(profile) = parsed {
             match self.ask_cluster(&profile).await {
                 Ok(Rehearsal { objections, account_refused }) => {
                     review.unchecked = account_refused.map(|why| {

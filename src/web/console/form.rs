@@ -1,7 +1,6 @@
 //! What a browser sent, in a query or a form's body.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use actix_web::dev::Payload;
 use actix_web::http::StatusCode;
@@ -10,8 +9,7 @@ use futures_util::future::LocalBoxFuture;
 use serde::Deserialize;
 
 use super::page::{Failure, Place};
-
-const PATIENCE: Duration = Duration::from_secs(30);
+use crate::api::body::PATIENCE;
 
 #[derive(Deserialize)]
 #[serde(transparent)]
